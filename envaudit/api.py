@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, get_args
 from envaudit.audit import audit
 from envaudit.audit.assumptions import declared_targets, parse_driver, parse_gpu, parse_pins
 from envaudit.audit.names import unknown_names
-from envaudit.audit.whatif import host_of, with_packages, without_packages
+from envaudit.audit.whatif import host_of, what_if
 from envaudit.config import TargetSpec
 from envaudit.knowledge import Knowledge, load_knowledge
 from envaudit.knowledge.matrices import Matrices
@@ -87,12 +87,14 @@ def collect(
     files: Sequence[StrPath] = (),
     example: str | None = None,
     target: StrPath | None = None,
+    active: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Environment:
     """A snapshot of this machine, or of one of `root`, `image`, `files` (the command's `--from`) and `example`.
 
-    `python` names the interpreter or environment to read. Markers in requirements are read for the platform of the
-    snapshot `target`. `progress` is told the bytes of an image done, and in all.
+    `python` names the interpreter or environment to read. On this machine that is by default the calling one, and with
+    `active` the one that the command would choose. Markers in requirements are read for the platform of the snapshot
+    `target`. `progress` is told the bytes of an image done, and in all.
     """
     files = _several(files)
     named = {"--root": root, "--image": image, "--from": files or None, "--example": example}
@@ -123,7 +125,7 @@ def collect(
         return collect_root(Path(root), interpreter)
     from envaudit.sources.live import collect_live
 
-    return collect_live(interpreter)
+    return collect_live(interpreter, calling=python is None and not active)
 
 
 def check(
@@ -159,13 +161,13 @@ def check(
         env = run_probe(env, workload)
     strangers = [name for name in removed if name != "torch" and name not in env.packages]
     notices = [f"--without {name} changes nothing{did_you_mean(name, env.packages, '.')}" for name in strangers]
-    env = with_packages(without_packages(env, removed), pins, knowledge.matrices)
+    installed, env = env, what_if(env, pins, removed, knowledge.matrices)
     kept = _kept(keep, env)
     report = audit(env, knowledge, workload, policy, hosts)
     if any(finding.severity != "note" for finding in report.findings):
         from envaudit.solve import plan_repair
 
-        report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept))
+        report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed))
     return replace(report, notices=(*report.notices, *notices, *unknown_names(report, knowledge)))
 
 

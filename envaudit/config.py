@@ -110,7 +110,7 @@ def _config(table: _Table) -> Config:
     expect_gpus = table.get("expect-gpus", int, "a whole number")
     if expect_gpus is not None and expect_gpus < 0:
         raise table.wrong("expect-gpus", "0 or more")
-    strict = bool(table.get("strict", bool, "true or false"))
+    strict = table.get("strict", bool, "true or false")
     targets = table.table("targets", "a table of named targets, such as [tool.envaudit.targets.training]")
     return Config(
         policy=Policy(cast(FailOn, fail_on), strict, _ignores(table), expect_gpus),

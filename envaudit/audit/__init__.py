@@ -67,8 +67,8 @@ def _judge(case: Case, policy: Policy) -> _Judgement:
     for rule in all_rules():
         for outcome in rule.test(case):
             if isinstance(outcome, Needs):
-                undecided.append(Undecided(rule.id, outcome.what))
-                decided = decided and not rule.decisive
+                undecided.append(Undecided(rule.id, outcome.what, asked=outcome.asked))
+                decided = decided and not (rule.decisive or outcome.asked)
             else:
                 hits.append((rule, outcome))
     findings = findings_of(hits, case)

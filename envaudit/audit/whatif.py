@@ -8,8 +8,8 @@ from dataclasses import replace
 from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.binaries import Binaries
-from envaudit.model.snapshot import WHAT_IF, Cudnn, Driver, Environment, Target, Torch
-from envaudit.model.versions import is_prerelease, local_tag, series
+from envaudit.model.snapshot import WHAT_IF, Cudnn, Driver, Environment, Target, Torch, WhatIf
+from envaudit.model.versions import is_prerelease, local_tag, requirement_name, series
 
 _TRITONS = ("triton", "pytorch-triton", "torchtriton")
 _NOT_TORCHS = ("nvidia-ml-py", "nvidia-cudnn-frontend", "nvidia-cuda-nvcc")
@@ -34,6 +34,8 @@ def host_of(env: Environment, name: str) -> Target:
 
 def on_target(env: Environment, target: Target) -> Environment:
     """The same software on another host."""
+    if target.own:
+        return env
     replaced = ("driver", "gpus") if target.gpus is not None else ("driver",)
     kept = target.driver is None and (env.driver.version or env.driver.cuda)
     origins = {part: f"target {target.name}" for part in replaced if getattr(target, part) is not None}
@@ -63,6 +65,19 @@ def on_targets(env: Environment, targets: Sequence[Target]) -> Environment:
     gpus = tuple(gpu for host in hosts for gpu in host.gpus or ())
     name = ", ".join(target.name for target in targets)
     return on_target(env, Target(name, gpus, drivers.pop() if len(drivers) == 1 else Driver()))
+
+
+def what_if(env: Environment, pins: Mapping[str, str], removed: Sequence[str], matrices: Matrices) -> Environment:
+    """As `--with` and `--without` ask, and labelled so."""
+    if not pins and not removed:
+        return env
+    earlier, changed = env.what_if or WhatIf(), {*pins, *removed}
+    install = [pin for pin in earlier.install if requirement_name(pin) not in changed]
+    install += [f"{name}=={version}" for name, version in pins.items()]
+    uninstall = [name for name in earlier.uninstall if name not in changed]
+    uninstall += [name for name in removed if name not in pins]
+    env = with_packages(without_packages(env, removed), pins, matrices)
+    return replace(env, what_if=WhatIf(tuple(install), tuple(uninstall)))
 
 
 def with_packages(env: Environment, versions: Mapping[str, str], matrices: Matrices) -> Environment:

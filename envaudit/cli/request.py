@@ -79,6 +79,7 @@ def collect(source: Source, target: Path | None = None) -> Environment:
             files=source.files or (),
             example=source.example,
             target=target,
+            active=True,
             progress=progress,
         )
 

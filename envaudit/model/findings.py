@@ -78,3 +78,5 @@ class Undecided:
     rule: str
     needs: str
     targets: tuple[str, ...] = ()
+    asked: bool = False
+    """It leaves something that the user named unjudged, so that the verdict is at best `unknown`, with status 3."""

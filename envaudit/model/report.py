@@ -23,7 +23,8 @@ class Policy:
     """What the user wants held against an environment, and what that means for the exit status."""
 
     fail_on: FailOn = "error"
-    strict: bool = False
+    strict: bool | None = None
+    """Whether an `unknown` verdict gives status 3. By default it does where something named was not judged."""
     ignore: Mapping[str, str] = field(default_factory=dict)
     """Rule or entry ids, each with the reason given (empty for none)."""
     expect_gpus: int | None = None
@@ -64,12 +65,14 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        return exit_status({finding.severity for finding in self.findings}, self.verdict, self.policy)
+        unanswered = any(each.asked for each in self.undecided)
+        return exit_status({finding.severity for finding in self.findings}, self.verdict, self.policy, unanswered)
 
 
-def exit_status(severities: set[str], verdict: Verdict, policy: Policy) -> int:
-    """1 with a finding at or above `fail_on`; else 3 with `strict` and an unknown verdict; else 0."""
+def exit_status(severities: set[str], verdict: Verdict, policy: Policy, unanswered: bool = False) -> int:
+    """1 with a finding at or above `fail_on`; else 3 with an unknown verdict that `strict` does not let pass."""
     failing = {"error": {"error"}, "warning": {"error", "warning"}, "never": set()}[policy.fail_on]
     if severities & failing:
         return 1
-    return 3 if policy.strict and verdict == "unknown" else 0
+    strict = unanswered if policy.strict is None else policy.strict
+    return 3 if strict and verdict == "unknown" else 0

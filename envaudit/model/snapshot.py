@@ -200,6 +200,16 @@ class Image:
 
 
 @record
+class WhatIf:
+    """Changes that have not been made. The snapshot that carries them is as it would be afterwards."""
+
+    install: tuple[str, ...] = ()
+    """As `--with` takes them."""
+    uninstall: tuple[str, ...] = ()
+    """As `--without` takes them."""
+
+
+@record
 class Environment:
     """One machine and its software. `driver` and `gpus` describe the machine, and a target can replace them."""
 
@@ -215,6 +225,8 @@ class Environment:
     """Every versioned package, by normalised name: of several copies, the one that Python would import."""
     packages_complete: bool = False
     """Whether a package that is not in `packages` is known not to be installed."""
+    ranges: Mapping[str, str] = field(default_factory=dict)
+    """Packages that a file asks for without pinning them, each with its specifier: `>=2.0`, or empty for any."""
     distributions: tuple[Distribution, ...] = ()
     binaries: Binaries | None = None
     damage: Damage | None = None
@@ -233,6 +245,9 @@ class Environment:
     """Facts that were looked for and are not there."""
     unknown: Mapping[str, str] = field(default_factory=dict)
     """Why facts could not be learned."""
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """Parts of the input that could change the verdict and were not read: each file or `file:line`, and why."""
+    what_if: WhatIf | None = None
     origins: Mapping[str, str] = field(default_factory=dict)
     """Where facts came from. A key also covers the facts below it."""
     locations: Mapping[str, Location] = field(default_factory=dict)
@@ -264,3 +279,5 @@ class Target:
     gpus: tuple[Gpu, ...] | None = None
     driver: Driver | None = None
     machine: str | None = None
+    own: bool = False
+    """It is the audited host itself, judged as it is beside the declared ones."""

@@ -46,6 +46,8 @@ class Needs(NamedTuple):
     """A rule's test lacks a fact. `what` completes "It needs ..."."""
 
     what: str
+    asked: bool = False
+    """The user named what stays unjudged, so the verdict is `unknown` whether or not the rule is decisive."""
 
 
 Outcomes = Iterator[Hit | Needs]

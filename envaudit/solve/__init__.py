@@ -20,9 +20,16 @@ __all__ = ["Cover", "covering_builds", "plan_repair"]
 
 
 def plan_repair(
-    env: Environment, report: Report, knowledge: Knowledge, targets: Sequence[Target] = (), keep: Collection[str] = ()
+    env: Environment,
+    report: Report,
+    knowledge: Knowledge,
+    targets: Sequence[Target] = (),
+    keep: Collection[str] = (),
+    installed: Environment | None = None,
 ) -> Plan:
     """The plan for `report`, which is the audit of `env` on `targets`. The packages in `keep` stay as they are.
+
+    `installed` is what is there today, where `env` is a what-if.
 
     In order of preference: restore a library, change a companion, change torch's build, change torch's version,
     change the driver.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import replace
 
 from envaudit.files import LiveFileSystem
@@ -15,8 +16,9 @@ from envaudit.sources.root import describe_image
 from envaudit.sources.software import collect_software
 
 
-def collect_live(python: str | None = None) -> Environment:
+def collect_live(python: str | None = None, calling: bool = False) -> Environment:
     """Reads the files while a child process asks the driver. Raises `InputError` where `python` names no Python."""
+    python = sys.executable if calling else python
     fs, notes = LiveFileSystem(), Notes()
     with DriverQuery() as query:
         environment = collect_software(fs, os.environ, python and os.path.expanduser(python), _working_folder())

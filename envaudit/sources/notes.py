@@ -14,6 +14,7 @@ class Notes:
         self.origins: dict[str, str] = {}
         self.absent: list[str] = []
         self.unknown: dict[str, str] = {}
+        self.unread: dict[str, str] = {}
 
     def onto(self, environment: Environment) -> Environment:
         return replace(
@@ -21,4 +22,5 @@ class Notes:
             origins={**environment.origins, **self.origins},
             absent=tuple(dict.fromkeys([*environment.absent, *self.absent])),
             unknown={**environment.unknown, **self.unknown},
+            unread={**environment.unread, **self.unread},
         )
