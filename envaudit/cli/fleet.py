@@ -2,7 +2,6 @@
 
 import re
 from datetime import timedelta
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,7 +15,7 @@ from envaudit.sources.encoding import decode_text
 
 _PANEL = "Fleet"
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
-_MAX_HOST_FILE = 64 << 20
+_MAX_HOST_FILE = 4 << 20
 
 Paths = Annotated[
     list[str], typer.Argument(metavar="PATH...", help="Reports or snapshots: files, folders, patterns, or - for stdin.")
@@ -100,14 +99,18 @@ def _parse_age(text: str) -> timedelta | None:
 
 def _host_list(text: str) -> str:
     """The text, or that of the file which it names after `@`, less comments."""
-    if text.startswith("@"):
-        try:
-            with Path(text[1:]).open("rb") as file:
-                hosts = re.sub("#.*", "", decode_text(file.read(_MAX_HOST_FILE)))
-        except OSError as error:
-            raise InputError(f"cannot read {text[1:]}: {error.strerror}") from None
-    else:
-        hosts = text
+    hosts = re.sub("#.*", "", _read_hosts(text[1:])) if text.startswith("@") else text
     if not hosts.strip():
         raise InputError(f"--expect-hosts {text!r} names no host")
     return hosts
+
+
+def _read_hosts(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            data = file.read(_MAX_HOST_FILE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > _MAX_HOST_FILE:
+        raise InputError(f"{path} is over the limit of {_MAX_HOST_FILE >> 20} MB for --expect-hosts: use ranges")
+    return decode_text(data)

@@ -11,6 +11,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+from envaudit.cli.overwriting import sparing_inputs
 from envaudit.model.errors import InputError
 
 _AUDIT, _ASSUME, _WORK, _POLICY, _OUTPUT = "What to audit", "What to assume", "Workload", "Policy", "Output"
@@ -68,14 +69,14 @@ Output = Annotated[
         "--output",
         "FILE",
         _OUTPUT,
-        "Write to this file, replacing it atomically.",
+        "Write to this file, atomically. Never over an input.",
         "-o",
         for_several=_FOR_SEVERAL_OUTPUTS,
     ),
 ]
 Also = Annotated[list[str] | None, option("--also", "FORMAT=FILE", _OUTPUT, "Write another format too. Repeatable.")]
 Redact = Annotated[
-    bool, option("--redact", None, _OUTPUT, "Remove host and user names, home paths and serial numbers.")
+    bool, option("--redact", None, _OUTPUT, "Remove host and user names, IP addresses, home paths and serials.")
 ]
 Verbose = Annotated[bool, option("--verbose", None, _OUTPUT, "Show all that the text leaves out or counts.", "-v")]
 
@@ -189,7 +190,7 @@ _GROUPS = (Source, Assumptions, Work, Rules, Site, Display)
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:
-    """Offer each group's options one by one, and hand them to `command` together."""
+    """Offer each group's options one by one, and hand them to `command` together. Its outputs spare its inputs."""
     hints, flat, groups = inspect.get_annotations(command, eval_str=True), [], {}
     for name, parameter in inspect.signature(command).parameters.items():
         if hints[name] not in _GROUPS:
@@ -202,8 +203,10 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def run(**given: Any) -> None:
+        files = [given.get("output"), *(text.partition("=")[2] for text in given.get("also") or ())]
         packed = {name: group(*map(given.pop, group._fields)) for name, group in groups.items()}
-        command(**packed, **given)
+        with sparing_inputs(Path(file) for file in files if file and str(file) != "-"):
+            command(**packed, **given)
 
     return with_parameters(run, flat)
 

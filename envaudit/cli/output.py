@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from envaudit import api
+from envaudit.cli.overwriting import refuse_to_replace
 from envaudit.model.errors import InputError
 
 _PLAIN_WIDTH, _WIDEST = 80, 110
@@ -38,6 +39,7 @@ def write(text: str, output: Path | None) -> None:
     if output is None or _is_standard_output(output):
         _to_standard_output(text)
         return
+    refuse_to_replace(output)
     try:
         _replace(output, text.encode("utf-8", "backslashreplace"))
     except OSError as error:
