@@ -198,10 +198,13 @@ def test_an_old_build_on_a_new_gpu_is_ruled_in():
     assert "known/cudnn-mapping-error" not in rules(explanation)
 
 
-@pytest.mark.parametrize("torch", ["2.1.0+cu121", "2.6.0+cu124"])
-def test_mapping_error_on_a_sound_install(torch):
+@pytest.mark.parametrize(
+    ("torch", "summary"),
+    [("2.1.0+cu121", "The install is not the cause."), ("2.6.0+cu124", "does not know the cause.")],
+)
+def test_mapping_error_on_a_sound_install(torch, summary):
     explanation = explained(MAPPING, server(torch))
-    assert explanation.summary == "The install is not the cause."
+    assert explanation.summary.endswith(summary)
     assert statuses(explanation)["gpu/no-kernels"] == "ruled-out"
     advice = [*explanation.next_steps, *(remedy for cause in explanation.causes for remedy in cause.remedies)]
     assert any("CUDA_LAUNCH_BLOCKING=1" in line for line in advice)

@@ -1,7 +1,10 @@
 """`envaudit explain`."""
 
+import os
+import re
+import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated
 
 import typer
@@ -12,6 +15,11 @@ from envaudit.cli.output import progress_bar, show
 from envaudit.model.errors import InputError
 from envaudit.model.report import Report
 from envaudit.report.explanation import FORMATS
+
+_LOG_NAME = r"(?i)(?:[a-z]:)?[^\s:]{1,4096}\.(?:log|out|err|txt|stdout|stderr|[oe]\d+)(?:\.\d+)?(?:\.gz)?"
+_PATH = r"(?:~|\.{0,2})/[^\s:]*"
+_LIBRARY = r"\.so(?:\.[\d.]+)?$"
+_FEW_WORDS = 3
 
 Words = Annotated[
     list[str] | None,
@@ -41,6 +49,8 @@ def command(
     This machine is consulted only with --live or --python. Exit status: 0 even where no cause is known, 2 bad input.
     """
     text = " ".join(words or ())
+    if log is None:
+        _refuse_file_names(words or ())
     log = _log_to_read(text, log, source.files or ())
     settings = request.Settings.load(site)
     report = _audit(source, assumed, work, settings, live)
@@ -48,6 +58,28 @@ def command(
         message = text if log is None else None
         explanation = api.explain(message, log=log, report=report, knowledge=settings.knowledge, progress=progress)
     show(api.redact(explanation) if display.redact else explanation, format, display.output, display.verbose)
+
+
+def _refuse_file_names(words: Sequence[str]) -> None:
+    """A file's name is no error message. One that merely stands in a message is left alone."""
+    text = " ".join(words).strip()
+    if os.path.isdir(text):
+        raise InputError(f"{text} is a folder, not an error message: name one log in it with --log FILE")
+    names = [text] if _names_a_file(text) else [word for word in words if _names_a_file(word)]
+    has_message = len(words) > _FEW_WORDS or any(":" in word for word in words if word not in names)
+    if not names or (has_message and names != [text] and len(names) < len(words)):
+        return
+    if len(names) > 1:
+        raise InputError(
+            "these name files, not an error: read one with --log FILE, or all with `cat FILE... | envaudit explain`"
+        )
+    missing = "" if os.path.exists(os.path.expanduser(names[0])) else " (and there is no such file)"
+    raise InputError(f"this names a file, not an error{missing}: to read a log, give --log {shlex.quote(names[0])}")
+
+
+def _names_a_file(word: str) -> bool:
+    is_file = os.path.isfile(word) or re.fullmatch(_LOG_NAME, word) or re.fullmatch(_PATH, word)
+    return bool(is_file) and not re.search(_LIBRARY, word)
 
 
 def _log_to_read(text: str, log: str | None, files: Iterable[str]) -> str | None:

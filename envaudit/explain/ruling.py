@@ -11,6 +11,7 @@ from envaudit.explain.suspects import Suspect
 from envaudit.knowledge.entries import Entry, Fit
 from envaudit.model.explanation import Status
 from envaudit.model.packages import COMPANIONS
+from envaudit.model.snapshot import Environment
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case
 from envaudit.rules.families.known import applies, is_triggered
@@ -31,6 +32,7 @@ _FACT_NAMES = {
     "gpus": "the GPUs (--gpu)",
     "packages_complete": "the full list of packages",
 }
+_OF_THE_FILES = (_LIVE, "binaries", "damage")
 _GPU = ("torch.version", "gpus")
 DECIDED_BY = {
     "companion": ("binaries",),
@@ -86,8 +88,29 @@ class Ruling(NamedTuple):
     hit: Hit | None = None
 
 
+class _UsingEverything(Case):
+    """An error shows that the job uses the feature that its cause depends on, whatever the workload lists."""
+
+    def uses(self, *features: str) -> bool:
+        return True
+
+
 def rule_on(suspect: Suspect, case: Case, error: str) -> Ruling:
-    return _on_rule(suspect, case, error) if isinstance(suspect, Rule) else _on_entry(suspect, case)
+    env = _with_ranges_unknown(case.env)
+    if isinstance(suspect, Rule):
+        ruling = _on_rule(suspect, _UsingEverything(env, case.knowledge, case.workload, case.expect_gpus), error)
+    else:
+        ruling = _on_entry(suspect, Case(env, case.knowledge, case.workload, case.expect_gpus))
+    if ruling.status == "ruled-out" and env.unread:
+        unread = (f"needs {place}, which was not read: {why}" for place, why in env.unread.items())
+        return Ruling("undecided", tuple(unread))
+    return ruling
+
+
+def _with_ranges_unknown(env: Environment) -> Environment:
+    """A package that is asked for without a pin is there, in a version that is not known."""
+    unpinned = {f"packages.{name}": "it is not pinned" for name in env.ranges if name not in env.packages}
+    return replace(env, unknown={**env.unknown, **unpinned}) if unpinned else env
 
 
 def _on_rule(rule: Rule, case: Case, error: str) -> Ruling:
@@ -98,11 +121,11 @@ def _on_rule(rule: Rule, case: Case, error: str) -> Ruling:
         return Ruling("ruled-in" if fitting else "possible", (hit.summary, *hit.evidence), hit)
     facts = DECIDED_BY.get(rule.id) or DECIDED_BY.get(rule.id.partition("/")[0], (_LIVE,))
     needs = [each.what for each in outcomes if isinstance(each, Needs)]
-    needs = needs or [
-        _FACT_NAMES.get(fact, f"{fact} in the snapshot") for fact in facts if not is_known(fact, case, error)
-    ]
+    needs = needs or [_as_need(fact, case.env) for fact in facts if not is_known(fact, case, error)]
     if not needs and _finds_fault_in_some_build(rule, case):
         needs = ["the CUDA that torch was built with"]
+    if not needs and _finds_fault_if_more_gpus_are_expected(rule, case):
+        needs = ["the number of GPUs that the job expects (expect-gpus in the settings)"]
     if needs and case.is_absent("torch"):
         return Ruling("undecided", ("this environment has no torch: name the job's with --python",))
     if needs:
@@ -110,12 +133,26 @@ def _on_rule(rule: Rule, case: Case, error: str) -> Ruling:
     return Ruling("ruled-out", ("the audit does not find it here",))
 
 
+def _as_need(fact: str, env: Environment) -> str:
+    if env.what_if and fact in _OF_THE_FILES:
+        return "the installed files, which a what-if does not have"
+    return _FACT_NAMES.get(fact, f"{fact} in the snapshot")
+
+
 def _finds_fault_in_some_build(rule: Rule, case: Case) -> bool:
     """Where torch's version leaves several CUDAs open, a rule keeps silent unless it holds for them all."""
     cudas = {variant.cuda for variant in case.build.variants if variant.cuda} if not case.build.cuda else ()
     builds = (replace(case.env, torch=replace(case.env.torch, cuda=dotted(cuda))) for cuda in cudas)
-    cases = (Case(env, case.knowledge, case.workload, case.expect_gpus) for env in builds)
-    return any(isinstance(outcome, Hit) for each in cases for outcome in rule.test(each))
+    return any(_finds_fault(rule, _UsingEverything(env, case.knowledge, case.workload)) for env in builds)
+
+
+def _finds_fault_if_more_gpus_are_expected(rule: Rule, case: Case) -> bool:
+    more = _UsingEverything(case.env, case.knowledge, case.workload, len(case.env.gpus or ()) + 1)
+    return case.expect_gpus is None and _finds_fault(rule, more)
+
+
+def _finds_fault(rule: Rule, case: Case) -> bool:
+    return any(isinstance(outcome, Hit) for outcome in rule.test(case))
 
 
 def _concerns(hit: Hit, error: str) -> bool:
@@ -127,6 +164,8 @@ def _concerns(hit: Hit, error: str) -> bool:
 
 def is_known(fact: str, case: Case, error: str) -> bool:
     env = case.env
+    if env.what_if and fact in _OF_THE_FILES:  # the files that were read are not those in question
+        return False
     if fact == _LIVE:
         return env.source == _LIVE
     if fact == _NAMED_PACKAGES:
@@ -145,8 +184,15 @@ def is_known(fact: str, case: Case, error: str) -> bool:
     return (value is not None and value is not False) or case.is_absent(fact)
 
 
+def _only_names_versions(entry: Entry) -> bool:
+    """A record of where an error was seen does not say that other versions are free of it."""
+    return not entry.bundled and any(each.named for group in entry.affects for options in group for each in options)
+
+
 def _on_entry(entry: Entry, case: Case) -> Ruling:
     matched = applies(entry, case)
+    if matched.fit is Fit.NO and _only_names_versions(entry):
+        return Ruling("undecided", (f"it was reported in another environment: {', '.join(matched.why)}",))
     if matched.fit is Fit.NO:
         return Ruling("ruled-out", matched.why)
     if matched.fit is Fit.UNKNOWN:

@@ -15,9 +15,47 @@ from envaudit.model.secrets import without_secrets
 _ABOUT_THE_GPU = (
     r"(?i)cuda|cudnn|cublas|nccl|\bgpus?\b|nvidia|triton|segmentation fault|illegal instruction|段错误|\.so\b|\bDLL\b"
 )
-_OF_THE_JOB = r"(?i)out of memory|thread: \[.*Assertion|device-side assert|on the same device|should be the same"
 _SHOWN = 400
 _KINDS: dict[Kind, Literal["error", "warning", "echo"]] = {Kind.ERROR: "error", Kind.WARNING: "warning"}
+
+
+class JobFault(NamedTuple):
+    """An error that is known to come from the job's code, data or size, on a sound install too."""
+
+    pattern: str
+    what: str
+    advice: str
+
+
+_JOB_FAULTS = (
+    JobFault(
+        r"CUDA out of memory|OutOfMemoryError: (?:CUDA|HIP|Allocation)",
+        "it asked for more GPU memory than was free",
+        "Use a smaller batch or model, and see with nvidia-smi whether another process holds memory.",
+    ),
+    JobFault(
+        r"thread: \[.*Assertion|device-side assert",
+        "a kernel refused a value that it was given",
+        "Run one batch on the CPU, where a label or an index that is out of range gives a plain error.",
+    ),
+    JobFault(
+        r"Expected all tensors to be on the same device|and weight type \(.{1,60}\) should be the same",
+        "one operation was given tensors on different devices or of different types",
+        "Move the model and every input to one device and type, with .to().",
+    ),
+    JobFault(
+        r"shapes cannot be multiplied|The size of tensor a \(\d+\) must match|is invalid for input of size"
+        r"|stack expects each tensor to be equal size|to match target batch_size",
+        "the shapes of its tensors do not fit",
+        "Print the shapes of the operands at the last line of your own code in the traceback.",
+    ),
+    JobFault(
+        r"backward through the graph a second time|does not require grad and does not have a grad_fn"
+        r"|has been modified by an inplace operation",
+        "autograd cannot go back through the graph that it built",
+        "Rerun under torch.autograd.detect_anomaly(), which shows the forward operation concerned.",
+    ),
+)
 
 
 class Story(NamedTuple):
@@ -36,7 +74,7 @@ def story_of(events: Sequence[Event]) -> Story:
     failure = [error, *error.sequels]
     if error.reading.kind is Kind.ECHO:
         failure = [each for each in events if each.reading.kind is Kind.ECHO]
-    if is_of_the_job(error):  # whatever follows a failed assertion is its consequence
+    if job_fault(error):  # whatever follows a failed assertion is its consequence
         return Story(error, [error], [])
     if any(each.clues for each in failure):
         foretelling = [each for each in warnings if _families([each]) & _families(failure)]
@@ -49,7 +87,7 @@ def _first_real_error(events: Sequence[Event]) -> Event | None:
     """An unknown error that the job outlived gives way to a later one that is known, or else to one that was fatal."""
     sequels = {sequel for each in events for sequel in each.sequels if each.line < sequel.line}
     errors = [each for each in events if each.reading.kind is Kind.ERROR and each not in sequels]
-    telling = [each for each in errors if not each.survived or is_of_the_job(each) or _is_known(each)]
+    telling = [each for each in errors if not each.survived or job_fault(each) or _is_known(each)]
     echoes = [each for each in events if each.reading.kind is Kind.ECHO]
     return next(iter(telling or errors or echoes), None)
 
@@ -63,12 +101,11 @@ def _is_known(error: Event) -> bool:
 
 
 def is_about_the_gpu(event: Event) -> bool:
-    return bool(re.search(_ABOUT_THE_GPU, event.text[event.reading.start :])) and not is_of_the_job(event)
+    return bool(re.search(_ABOUT_THE_GPU, event.text[event.reading.start :])) and not job_fault(event)
 
 
-def is_of_the_job(event: Event) -> bool:
-    """Errors that name the GPU and that no change to the install mends."""
-    return bool(re.search(_OF_THE_JOB, event.text))
+def job_fault(event: Event) -> JobFault | None:
+    return next((each for each in _JOB_FAULTS if re.search(each.pattern, event.text)), None)
 
 
 def log_line(event: Event) -> LogLine:

@@ -25,6 +25,10 @@ class LogLine:
     """The ranks that printed it, where the log labels them."""
     rules: tuple[str, ...] = ()
     """The causes that are known for it."""
+    rest: tuple[str, ...] = ()
+    """The further lines of its message, treated as `text` is."""
+    survived: bool = False
+    """Whether the job went on after its last occurrence."""
 
 
 @record
@@ -69,3 +73,5 @@ class Explanation:
     next_steps: tuple[str, ...] = ()
     environment: Environment | None = None
     notices: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()
+    """What in `environment` was supposed and not found. With any, the whole explanation is a what-if."""

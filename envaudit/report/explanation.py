@@ -40,11 +40,19 @@ def _where(line: LogLine) -> str:
     return f"line {line.line}{times}{ranks}"
 
 
+def _assumptions(explanation: Explanation) -> str:
+    return ", ".join(explanation.assumed)
+
+
+def _ruled_out_heading(explanation: Explanation) -> str:
+    return "Ruled out, if the assumptions hold" if explanation.assumed else "Ruled out"
+
+
 def _details(cause: Cause, explanation: Explanation, verbose: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
     in_full = verbose or explanation.error is None
     elsewhere = cause.line and explanation.error and cause.line != explanation.error.line
     yield "from", (f"line {cause.line}",) if elsewhere else ()
-    yield "here", cause.evidence
+    yield "assumed" if explanation.assumed else "here", cause.evidence
     yield "why", (cause.why,) if cause.why else ()
     yield "only with", cause.affects if in_full or explanation.environment is None else ()
     yield "trigger", (cause.trigger,) if cause.trigger else ()
@@ -62,8 +70,13 @@ def _opening(page: Page, explanation: Explanation) -> None:
         page.hang(f"{error.kind}  ", error.text, "warning" if error.kind == "warning" else "error")
         if not is_all_there_is:
             page.hang(" " * (len(error.kind) + 2), _where(error), style="dim")
+    if explanation.assumed:
+        page.hang("what if  ", _assumptions(explanation), "warning")
     if explanation.environment:
-        page.series("on     ", subject(Report(explanation.environment, "unknown")).split(" · "))
+        page.series(
+            "assumed  " if explanation.assumed else "on     ",
+            subject(Report(explanation.environment, "unknown")).split(" · "),
+        )
     if error or not explanation.causes:
         page.gap()
         page.hang("", explanation.summary, style="bold")
@@ -82,7 +95,7 @@ def _causes(page: Page, explanation: Explanation, verbose: bool) -> None:
         for cause in rest:
             page.hang("  ", f"{cause.rule}  {cause.title}")
     if explanation.ruled_out:
-        page.heading("Ruled out")
+        page.heading(_ruled_out_heading(explanation))
     for cause in explanation.ruled_out:
         page.hang("  ", f"{cause.rule}: {'; '.join(cause.evidence)}")
 
@@ -117,6 +130,8 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
     if explanation.error:
         yield f"At {_where(explanation.error)}:"
         yield markdown_text.code_block([explanation.error.text])
+    if explanation.assumed:
+        yield f"**What if** (assumed, not found): {escape(_assumptions(explanation))}"
     if explanation.environment:
         yield escape(subject(Report(explanation.environment, "unknown")))
     for cause in explanation.causes:
@@ -127,7 +142,10 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
             for text in texts
         )
     for heading, items in (
-        ("Ruled out", [f"{cause.rule}: {'; '.join(cause.evidence)}" for cause in explanation.ruled_out]),
+        (
+            _ruled_out_heading(explanation),
+            [f"{cause.rule}: {'; '.join(cause.evidence)}" for cause in explanation.ruled_out],
+        ),
         ("Next", explanation.next_steps),
         ("Also in the log", [f"{line.kind}, {_where(line)}: {line.text}" for line in explanation.also]),
         ("Notices", explanation.notices),
