@@ -6,11 +6,12 @@ import textwrap
 
 import pytest
 
+from envaudit import api
 from envaudit.knowledge import load_knowledge
 from envaudit.knowledge.features import feature_names, load_features
 from envaudit.model.errors import InputError
 from envaudit.sources.code import read_code
-from tests.support import FIXTURES, REPOSITORY, run_json
+from tests.support import FIXTURES, REPOSITORY, run_json, server
 
 HEAD = "import argparse, functools, os, torch\nfrom torch import nn\nimport torch.nn.functional as F\n"
 WATCHED = [
@@ -284,9 +285,73 @@ def test_what_cannot_be_read_is_listed_and_the_rest_is_read(tmp_path):
     (tmp_path / "loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe.py")
     workload = read_code([tmp_path])
-    assert set(map(os.path.basename, workload.unread)) == {*bad, "gone.py", "pipe.py"}
-    assert "line 1" in workload.unread[str(tmp_path / "old.py")]
+    assert set(map(os.path.basename, workload.unread)) == {"gone.py", "pipe.py"}
+    assert set(map(os.path.basename, workload.skipped)) == set(bad)
+    assert "line 1" in workload.skipped[str(tmp_path / "old.py")]
     assert (workload.files_read, list(workload.uses)) == (1, ["triton"])
+
+
+@pytest.mark.parametrize(
+    ("files", "unread"),
+    [
+        ({"b.py": "import torch\nprint(m"}, ["b.py"]),
+        ({"b.py": "import torch\nprint 'a'"}, ["b.py"]),
+        ({"b.py": "from . import model\nprint(m"}, ["b.py"]),
+        ({"b.PY": "import flash_attn\nprint(m"}, ["b.PY"]),
+        ({"b.py": "import torch\n" + "#" * 2**20}, ["b.py"]),
+        ({"b.IPYNB": '{"cells": [{"source": "import torch'}, ["b.IPYNB"]),
+        ({"b.py": "print 'a'", "c.py": "import b"}, ["b.py"]),
+        ({"b.py": "import numpy, urllib2\nprint 'a'"}, []),
+        ({"b.py": "import os\nclass {{ name }}: pass"}, []),
+        ({"tests/b.py": "import torch\nprint(m"}, []),
+    ],
+)
+def test_a_broken_file_in_a_folder_counts_if_it_may_be_the_job(tmp_path, files, unread):
+    write(tmp_path, {"a.py": "import torch", **files})
+    workload = read_code([tmp_path])
+    assert list(map(os.path.basename, workload.unread)) == unread
+    assert len(workload.skipped) == 1 - len(unread)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "why"),
+    [
+        ("old.py", "print 'a'", "line 1"),
+        ("new.py", "lazy lazy import torch", "newer syntax"),
+        ("job.yaml", "compile: true", "not a Python script"),
+    ],
+)
+def test_a_named_file_that_is_not_read_leaves_the_verdict_unknown(tmp_path, name, text, why):
+    write(tmp_path, {name: text})
+    report = api.check(server(), code=[tmp_path / name])
+    assert (report.verdict, report.exit_status) == ("unknown", 3)
+    assert [each.rule for each in report.undecided if each.asked] == ["input/unread"]
+    assert why in report.workload.unread[str(tmp_path / name)]
+
+
+def test_a_folder_whose_only_file_is_broken_is_unread(tmp_path):
+    write(tmp_path, {"old.py": "print 'a'"})
+    assert list(read_code([tmp_path]).unread) == [str(tmp_path / "old.py")]
+
+
+def test_an_imported_package_that_cannot_be_listed_is_unread(tmp_path, monkeypatch):
+    write(tmp_path, {"a.py": "from models.big import net", "models/big.py": "import triton"})
+    listdir = os.listdir
+
+    def refusing(folder):
+        if folder.startswith(str(tmp_path / "models")):
+            raise PermissionError(13, "Permission denied")
+        return listdir(folder)
+
+    monkeypatch.setattr(os, "listdir", refusing)
+    assert read_code([tmp_path / "a.py"]).unread == {str(tmp_path / "models"): "Permission denied"}
+
+
+def test_a_notebook_in_capitals_with_cells_that_only_ipython_takes(tmp_path):
+    sources = ["cd ..", "conda install -y numpy", "  import triton\n  x = 1"]
+    write(tmp_path, {"A.IPYNB": json.dumps({"cells": [{"cell_type": "code", "source": each} for each in sources]})})
+    workload = read_code([tmp_path])
+    assert (list(workload.uses), workload.unread, workload.skipped) == (["triton"], {}, {})
 
 
 def test_a_long_chain_of_imports(tmp_path):

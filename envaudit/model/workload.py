@@ -24,3 +24,5 @@ class Workload:
     files_read: int = 0
     unread: Mapping[str, str] = field(default_factory=dict)
     """Files under `--code` that could not be read, and why."""
+    skipped: Mapping[str, str] = field(default_factory=dict)
+    """The same for those in a folder that are no part of the job, such as a template. They change no verdict."""

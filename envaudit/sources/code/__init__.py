@@ -26,7 +26,14 @@ def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
         find_double_backward(sightings, reach)
         uses, possible, blocks = sightings.places(reach)
         scripts = dict(_unnamed_scripts(blocks, project, reach))
-    return Workload(uses=uses, possible=possible, scripts=scripts, files_read=project.files_read, unread=project.unread)
+    return Workload(
+        uses=uses,
+        possible=possible,
+        scripts=scripts,
+        files_read=project.files_read,
+        unread=project.unread,
+        skipped=project.skipped,
+    )
 
 
 def _unnamed_scripts(

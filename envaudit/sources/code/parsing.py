@@ -6,6 +6,7 @@ import ast
 import json
 import re
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -19,7 +20,10 @@ MAX_NOTEBOOK_BYTES = 256 << 20
 
 _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun", "%%debug", "%%python")
 _TIMED_LINE = r"(?m)^([ \t]*)%(?:time|timeit|prun)[ \t]+(?![ \t-])"
-_MAGIC_LINE = r"(?m)^([ \t]*)(?:(?:\w[\w, ]*=[ \t]*)?(?:![^=\n]|%[a-zA-Z%]|\?)|[\w.]+\?+$|pip install )(?:.*\\\n)*.*"
+_AUTOMAGIC = r"(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv) +[\w./~$-]"
+_MAGIC_LINE = rf"(?m)^([ \t]*)(?:(?:\w[\w, ]*=[ \t]*)?(?:![^=\n]|%[a-zA-Z%]|\?)|[\w.]+\?+$|{_AUTOMAGIC})(?:.*\\\n)*.*"
+_PYTHON_2 = rb"(?m)^[ \t]*(?:print[ \t]+[\w'\">]|except [\w.]+, *\w+:)"
+_IMPORT = rb"\bfrom +([\w.]+) +import\b|\bimport +(\w+)"
 
 
 class Unreadable(Exception):
@@ -43,11 +47,32 @@ def parse(source: bytes | str) -> ast.Module:
             return ast.parse(source)
     except SyntaxError as error:
         line = f"line {error.lineno}: " if error.lineno else ""
-        raise Unreadable(f"not Python {sys.version_info[0]}.{sys.version_info[1]}: {line}{error.msg}") from None
+        own = f"Python {sys.version_info[0]}.{sys.version_info[1]}"
+        raise Unreadable(f"{line}{error.msg} (envaudit runs on {own}; newer syntax needs a newer one)") from None
     except ValueError as error:
         raise Unreadable(f"not Python: {error}") from None
     except (RecursionError, MemoryError):
         raise Unreadable("nested too deeply") from None
+
+
+def parse_script(path: Path) -> ast.Module:
+    tree = parse(read_bytes(path, MAX_SCRIPT_BYTES))
+    # Much YAML and JSON is valid Python too.
+    if path.suffix.lower() != ".py" and not any(
+        isinstance(node, (ast.Import, ast.ImportFrom)) for node in ast.walk(tree)
+    ):
+        raise Unreadable("not a Python script or a notebook")
+    return tree
+
+
+def may_train(path: Path) -> bool:
+    """Whether it names torch, or imports from outside the standard library and is not Python 2."""
+    try:
+        text = read_bytes(path, MAX_NOTEBOOK_BYTES).replace(b"\0", b"")  # UTF-16 has one beside each letter
+    except Unreadable:
+        return True
+    modules = {(source or name).partition(b".")[0].decode() for source, name in re.findall(_IMPORT, text)}
+    return b"torch" in text or not (modules <= sys.stdlib_module_names or re.search(_PYTHON_2, text))
 
 
 def code_cells(path: Path) -> Iterator[tuple[int, str]]:
@@ -74,5 +99,5 @@ def parse_cell(source: str) -> ast.Module:
     try:
         return parse(source)
     except Unreadable:
-        untimed = re.sub(_TIMED_LINE, r"\1", source)
+        untimed = re.sub(_TIMED_LINE, r"\1", textwrap.dedent(source))
         return parse(re.sub(_MAGIC_LINE, lambda magic: magic[1] + "pass" + "\n" * magic[0].count("\n"), untimed))

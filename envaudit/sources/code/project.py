@@ -11,13 +11,15 @@ from pathlib import Path
 
 from envaudit.model.errors import InputError
 from envaudit.model.location import Location
-from envaudit.sources.code.parsing import MAX_SCRIPT_BYTES, Unreadable, code_cells, parse, parse_cell, read_bytes
+from envaudit.sources.code.parsing import Unreadable, code_cells, may_train, parse_cell, parse_script
 from envaudit.sources.code.sightings import Sightings
 from envaudit.sources.code.statements import ModuleReader
 from envaudit.sources.code.values import Block, Definition
 
 _SUFFIXES = (".py", ".ipynb")
-_NOT_THE_JOB = frozenset({"site-packages", "dist-packages", "node_modules", "__pycache__", "__pypackages__"})
+_NOT_THE_JOB = frozenset(
+    {"site-packages", "dist-packages", "node_modules", "__pycache__", "__pypackages__", "lost+found"}
+)
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _INSTALLED = frozenset({"torch", "torchvision", "triton", "deepspeed", "transformers", "tensorflow", "onnxruntime"})
 """A folder without `__init__.py` loses to an installed package, and folders of examples are often named so."""
@@ -29,7 +31,13 @@ class Project:
 
     def __init__(self, paths: Sequence[Path], sightings: Sightings) -> None:
         self.unread: dict[str, str] = {}
+        self.skipped: dict[str, str] = {}
+        """What could not be read either, and is no part of the job."""
         self.files_read = 0
+        self._failures: dict[str, dict[str, str]] = {}
+        """For each file by its absolute path, the places in it that could not be read, and why."""
+        self._imported: set[str] = set()
+        self._tests: set[str] = set()
         self._sightings = sightings
         self._modules: dict[str, Definition] = {}
         """By absolute path."""
@@ -55,20 +63,34 @@ class Project:
             if file == path:
                 self.named.add(module)
             elif _is_test(file.relative_to(path)):
+                self._tests.add(os.path.abspath(file))
                 module.mentions.append(Block(Definition("module", module.file), None).branch())
 
     def _walk(self, top: Path) -> Iterator[Path]:
         def note(error: OSError) -> None:
-            self.unread[error.filename] = error.strerror or str(error)
+            in_tests = _is_test(Path(error.filename, "any.py").relative_to(top))
+            (self.skipped if in_tests else self.unread)[error.filename] = error.strerror or str(error)
 
         for folder, folders, files in os.walk(top, onerror=note):
             folders[:] = sorted(name for name in folders if _holds_the_job(os.path.join(folder, name)))
-            yield from (Path(folder, name) for name in sorted(files) if name.endswith(_SUFFIXES) and name[0] != ".")
+            code = (name for name in files if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+            yield from (Path(folder, name) for name in sorted(code))
 
     def read(self) -> None:
         while waiting := [path for path in self._modules if path not in self._started]:
             for path in waiting:
                 self._read(path)
+        for path, places in self._failures.items():
+            (self.unread if self._may_be_the_job(path) else self.skipped).update(places)
+
+    def _may_be_the_job(self, path: str) -> bool:
+        """A folder often holds a template or an old script that nothing uses."""
+        if self._modules[path] in self.named or path in self._imported or not self.files_read:
+            return True
+        return path not in self._tests and may_train(Path(path))
+
+    def _fail(self, file: str, why: str, cell: int | None = None) -> None:
+        self._failures.setdefault(os.path.abspath(file), {})[str(Location(file, cell=cell))] = why
 
     def count_scripts(self) -> int:
         """The files that no other imports."""
@@ -85,21 +107,21 @@ class Project:
             reader.read(self._trees(Path(module.file)))
             self.files_read += 1
         except Unreadable as error:
-            self.unread[module.file] = str(error)
+            self._fail(module.file, str(error))
         except RecursionError:
-            self.unread[module.file] = "nested too deeply"
+            self._fail(module.file, "nested too deeply")
         self._depth -= 1
         return module
 
     def _trees(self, path: Path) -> Iterator[tuple[int | None, ast.Module]]:
-        if path.suffix != ".ipynb":
-            yield None, parse(read_bytes(path, MAX_SCRIPT_BYTES))
+        if path.suffix.lower() != ".ipynb":
+            yield None, parse_script(path)
             return
         for number, source in code_cells(path):
             try:
                 yield number, parse_cell(source)
             except Unreadable as error:
-                self.unread[str(Location(str(path), cell=number))] = str(error)
+                self._fail(str(path), str(error), number)
 
     def _find(self, importer: str, name: str, dots: int) -> Definition | None:
         """The user's own module of this name, as the file `importer` would import it. It need not have been named."""
@@ -112,6 +134,7 @@ class Project:
                 if (dots or path != importer) and self._is_file(path):
                     if path not in self._modules:
                         self._modules[path] = Definition("module", _as_named(path, like=self._modules[importer].file))
+                    self._imported.add(path)
                     return self._read(path)
             is_namespace = last in self._list(folder) and any(each.endswith(".py") for each in self._list(stem))
             if is_namespace and name not in _INSTALLED:
@@ -136,8 +159,13 @@ class Project:
         if folder not in self._listings:
             try:
                 self._listings[folder] = frozenset(os.listdir(folder))
-            except OSError:
+            except (FileNotFoundError, NotADirectoryError):
                 self._listings[folder] = frozenset()
+            except OSError as error:
+                self._listings[folder] = frozenset()
+                closed = next((each for each in (Path(folder), *Path(folder).parents) if os.path.exists(each)), folder)
+                like = next(iter(self._modules.values())).file
+                self.unread[_as_named(str(closed), like)] = error.strerror or str(error)
         return self._listings[folder]
 
 
