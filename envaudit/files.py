@@ -9,12 +9,17 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Sequence
-from typing import BinaryIO, NamedTuple
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import BinaryIO, NamedTuple, TypeVar
 
 MAX_LINKS = 40
 """Linux's own limit on links followed in one path."""
 MAX_TEXT_BYTES = 16 << 20
+_NOTHING_TO_READ = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EINVAL)
+
+_Files = TypeVar("_Files", bound="FileSystem")
+_Result = TypeVar("_Result")
 
 
 class Status(NamedTuple):
@@ -26,6 +31,19 @@ class Status(NamedTuple):
     """Equal for two names of one file."""
 
 
+def _noting_refusals(read: Callable[[_Files, str], _Result]) -> Callable[[_Files, str], _Result]:
+    @wraps(read)
+    def noting(fs: _Files, path: str) -> _Result:
+        try:
+            return read(fs, path)
+        except OSError as error:
+            if error.errno not in _NOTHING_TO_READ:
+                fs.refused[path] = error.strerror or str(error)
+            raise
+
+    return noting
+
+
 class FileSystem:
     """The tree under a folder, taken as `/`. A subclass replaces the four underscored primitives."""
 
@@ -34,6 +52,8 @@ class FileSystem:
 
     def __init__(self, root: str) -> None:
         self.root = os.path.abspath(root).rstrip("/")
+        self.refused: dict[str, str] = {}
+        """The paths that were asked for and withheld, as by their mode or a failing disk, and the system's reason."""
         self._folders: dict[str, str] = {}
 
     def _lstat(self, real: str) -> Status:
@@ -78,6 +98,7 @@ class FileSystem:
                 pending += target.split("/")[::-1]
         return real
 
+    @_noting_refusals
     def stat(self, path: str) -> Status:
         """Of what the path leads to. Raises `OSError`."""
         return self._lstat(self.realpath(path))
@@ -97,6 +118,10 @@ class FileSystem:
     def is_dir(self, path: str) -> bool:
         return stat.S_ISDIR(self._mode(path))
 
+    def is_executable(self, path: str) -> bool:
+        """On the running machine by this user, and elsewhere by anyone."""
+        return self.is_file(path) and (os.access(path, os.X_OK) if self.live else bool(self._mode(path) & 0o111))
+
     def readlink(self, path: str) -> str | None:
         """What a link holds; None for anything else."""
         folder, name = os.path.split(path)
@@ -105,6 +130,7 @@ class FileSystem:
         except (OSError, ValueError):
             return None
 
+    @_noting_refusals
     def listdir(self, path: str) -> list[str]:
         """Sorted names; none where there is no such folder. Raises `OSError` where there is one it cannot read."""
         try:
@@ -112,6 +138,7 @@ class FileSystem:
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return []
 
+    @_noting_refusals
     def open(self, path: str) -> BinaryIO:
         """A regular file, unbuffered and with a descriptor of its own. Raises `OSError`."""
         return self._open(self._regular(path))
@@ -151,16 +178,19 @@ class LiveFileSystem(FileSystem):
     def realpath(self, path: str) -> str:
         return os.path.realpath(path, strict=True)
 
+    @_noting_refusals
     def stat(self, path: str) -> Status:
         found = os.stat(path)
         return Status(found.st_mode, found.st_size, (found.st_dev, found.st_ino))
 
+    @_noting_refusals
     def listdir(self, path: str) -> list[str]:
         try:
             return sorted(os.listdir(path))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return []
 
+    @_noting_refusals
     def open(self, path: str) -> BinaryIO:
         if "\0" in path or not stat.S_ISREG(os.stat(path).st_mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)

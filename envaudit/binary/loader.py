@@ -102,6 +102,11 @@ class Process:
                     return symbols, place
             except Foreign as error:
                 foreign = foreign if place.found_by in ("ld.so.cache", "default") else error
+            except Unreadable:
+                # The loader goes on past a file that this user may not open.
+                fs = self.system.fs
+                if not (fs.live and place.found_by == "LD_LIBRARY_PATH" and place.path in fs.refused):
+                    raise
         if foreign:
             raise foreign
         return None

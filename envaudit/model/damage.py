@@ -94,6 +94,8 @@ class Damage:
     """The CUDA toolkit's ptxas."""
     needs_whole_triton: bool | None = None
     """Whether this torch, once anything imports as `triton`, uses it while it builds any optimizer."""
+    unstartable: str | None = None
+    """Why the interpreter would not start."""
 
     def without(self, *packages: str) -> Damage:
         """What still holds once these packages have been removed or installed afresh."""

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from envaudit.files import FileSystem
 from envaudit.model.errors import InputError
 from envaudit.sources.paths import Shell, basename, names_in, parent, text_of
 from envaudit.sources.software.choice import choose_interpreter
@@ -16,6 +17,7 @@ from envaudit.sources.software.search_path import read_search_path
 _PYTHON = r"python(3(\.[0-9]+t?)?)?"
 _PASSES_ON = ("env", "exec", "tini", "dumb-init", "--", "nvidia_entrypoint.sh")
 _CONDAS = ("conda", "mamba", "micromamba")
+_ROOT = ("root", "0")
 _SCRIPT_BYTES = 1 << 16
 
 
@@ -23,12 +25,24 @@ class Launch(NamedTuple):
     variables: Mapping[str, str]
     folder: str
     command: tuple[str, ...]
+    user: str = ""
+    """As a Dockerfile's USER gives it."""
 
 
 def read_variables(assignments: Iterable[str]) -> dict[str, str]:
     """From `NAME=value` items."""
     pairs = (assignment.partition("=") for assignment in assignments)
     return {name: value for name, equals, value in pairs if equals}
+
+
+def starting_variables(fs: FileSystem, launch: Launch) -> Mapping[str, str]:
+    """Without a HOME, the runtime takes the user's from /etc/passwd. `pip install --user` writes there."""
+    user = launch.user.partition(":")[0]
+    if not user or launch.variables.get("HOME"):
+        return launch.variables
+    accounts = re.findall(r"(?m)^([^:\n]+):[^:\n]*:([0-9]+):[^:\n]*:[^:\n]*:([^:\n]+)", text_of(fs, "/etc/passwd"))
+    home = next((home for name, number, home in accounts if user in (name, number)), "/root" if user in _ROOT else "/")
+    return {**launch.variables, "HOME": home}
 
 
 def launched_python(shell: Shell, command: Sequence[str]) -> str | None:

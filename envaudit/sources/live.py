@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from dataclasses import replace
 
 from envaudit.files import LiveFileSystem
@@ -17,11 +16,14 @@ from envaudit.sources.software import collect_software
 
 
 def collect_live(python: str | None = None, calling: bool = False) -> Environment:
-    """Reads the files while a child process asks the driver. Raises `InputError` where `python` names no Python."""
-    python = sys.executable if calling else python
+    """Reads the files while a child process asks the driver. Raises `InputError` where `python` names no Python.
+
+    With `calling`, the Python is the one that runs this code.
+    """
+    python = python and os.path.expanduser(python)
     fs, notes = LiveFileSystem(), Notes()
     with DriverQuery() as query:
-        environment = collect_software(fs, os.environ, python and os.path.expanduser(python), _working_folder())
+        environment = collect_software(fs, os.environ, python, _working_folder(), calling)
         host = read_machine(fs, os.environ, environment.host, notes)
         transcript = query.result()
     driver = read_driver(fs, transcript, notes)

@@ -118,7 +118,7 @@ class Shell:
 
     def _is_program(self, path: str) -> bool:
         # Unpacking an image can lose the mode, so only a live system's is believed.
-        return self.fs.is_file(path) and (not self.fs.live or os.access(path, os.X_OK))
+        return self.fs.is_executable(path) if self.fs.live else self.fs.is_file(path)
 
     def unwrapped(self, program: str) -> str:
         """The program behind scripts that end in `exec /some/program "$@"`."""

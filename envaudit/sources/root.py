@@ -11,7 +11,7 @@ from envaudit.files import FileSystem
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Environment
 from envaudit.sources.cuda_compat import find_compat
-from envaudit.sources.launch import Launch, launched_python, read_variables
+from envaudit.sources.launch import Launch, launched_python, read_variables, starting_variables
 from envaudit.sources.paths import Shell, text_of
 from envaudit.sources.software import collect_software
 
@@ -42,9 +42,9 @@ def collect_unstarted(
     fs: FileSystem, launch: Launch, python: str | None, source: str, reference: str | None, machine: str | None
 ) -> Environment:
     """A container's software as it would be once started."""
-    shell = Shell(fs, launch.variables, launch.folder or "/")
+    shell = Shell(fs, starting_variables(fs, launch), launch.folder or "/")
     launched = launched_python(shell, launch.command) if python is None else None
-    found = describe_image(fs, collect_software(fs, launch.variables, launched or python, shell.cwd))
+    found = describe_image(fs, collect_software(fs, shell.variables, launched or python, shell.cwd))
     return replace(
         found,
         source=source,
@@ -67,6 +67,7 @@ def _bundle_launch(root: Path) -> Launch | None:
             return None
         process = config["process"]
         variables = read_variables(map(str, process.get("env") or ()))
-        return Launch(variables, str(process.get("cwd") or "/"), tuple(map(str, process.get("args") or ())))
+        command, user = tuple(map(str, process.get("args") or ())), (process.get("user") or {}).get("uid", "")
+        return Launch(variables, str(process.get("cwd") or "/"), command, str(user))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None

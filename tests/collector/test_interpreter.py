@@ -110,6 +110,7 @@ def test_a_venv_whose_base_is_gone_is_still_read(venv):
     found = venv.collect()
     assert (found.python.version, found.python.kind, found.torch.cuda) == ("3.11.4", "uv", "12.4")
     assert found.python.headers is None
+    assert found.damage.unstartable == "/venv/bin/python leads to /usr/local/bin/python3, which is not there"
 
 
 def test_a_base_that_was_upgraded_outranks_pyvenv_cfg(tree):

@@ -25,6 +25,28 @@ _OPTIMIZERS_NEED_SYMPY_FROM = (2, 1)
 
 
 @rule(
+    "torch/broken-interpreter",
+    "The environment's Python does not start",
+    remedy="Restore that Python, or make the environment again. In an image, keep the Python that the venv was made "
+    "from in the last stage. If the venv runs only inside a container, audit that with --image or --root.",
+    symptoms=[
+        Prediction(
+            "bad interpreter: No such file or directory",
+            r"python[\d.]*: bad interpreter|bin/python[\d.]*\"?: (stat \S+ )?(no such file or dir|permission denied)",
+        )
+    ],
+    sources=["https://docs.python.org/3/library/venv.html#how-venvs-work"],
+)
+def broken_interpreter(case: Case) -> Outcomes:
+    """A venv holds no Python of its own, only a link to the one that made it, or a copy that needs that one's standard
+    library. An upgrade can remove that Python, and copying the venv to another machine or image leaves it behind.
+    """
+    if case.env.damage and (why := case.env.damage.unstartable):
+        repair = Repair("manual", f"Restore the Python of {case.env.python.prefix}, or make that environment again")
+        yield Hit("error", broken_interpreter.title, [why], from_files=True, repairs=[repair])
+
+
+@rule(
     "torch/import-shadowed",
     "A file or folder is imported in place of a package",
     remedy="Rename or move it.",
@@ -34,6 +56,7 @@ _OPTIMIZERS_NEED_SYMPY_FROM = (2, 1)
 def import_shadowed(case: Case) -> Outcomes:
     """Python imports the first `torch`, `torchvision`, `triton` or `numpy` on its search path, which starts with the
     script's folder. That can be a script of that name, a source tree that was never built, or what an uninstall left.
+    Even an empty folder hides an editable install by setuptools or hatch, whose hook is asked after the search path.
     """
     damage = case.env.damage
     for impostor in damage.impostors if damage else ():

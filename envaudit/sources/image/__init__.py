@@ -64,4 +64,5 @@ def _launch(manifest: Manifest) -> Launch:
     settings = manifest.settings
     folder = settings.get("WorkingDir")
     command = strings(settings, "Entrypoint") + strings(settings, "Cmd")
-    return Launch(read_variables(strings(settings, "Env")), folder if isinstance(folder, str) else "/", tuple(command))
+    variables, user = read_variables(strings(settings, "Env")), str(settings.get("User") or "")
+    return Launch(variables, folder if isinstance(folder, str) else "/", tuple(command), user)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 import time
 from collections.abc import Mapping
 from dataclasses import replace
 
 from envaudit.files import FileSystem
 from envaudit.model.snapshot import Environment, Python, Torch
+from envaudit.model.versions import dotted
 from envaudit.sources.binaries import inspect_binaries
 from envaudit.sources.notes import Notes
 from envaudit.sources.ownership import Records
@@ -15,24 +17,35 @@ from envaudit.sources.paths import Shell
 from envaudit.sources.software.choice import choose_interpreter
 from envaudit.sources.software.damage import inspect_damage
 from envaudit.sources.software.imports import Importer
-from envaudit.sources.software.interpreter import Interpreter, include_folder, read_kind, read_manager, read_version
+from envaudit.sources.software.interpreter import (
+    Interpreter,
+    calling_interpreter,
+    include_folder,
+    read_kind,
+    read_manager,
+    read_version,
+)
 from envaudit.sources.software.packages import read_packages
 from envaudit.sources.software.search_path import read_search_path
+from envaudit.sources.software.startup import why_unstartable
 from envaudit.sources.software.system import read_system
 from envaudit.sources.software.toolkit import read_toolkit
 from envaudit.sources.software.torch_facts import read_torch
+from envaudit.sources.software.unread import note_unread, with_unread
+
+_CALLING = "the calling interpreter"
 
 
 def collect_software(
-    fs: FileSystem, variables: Mapping[str, str], python: str | None, cwd: str | None = None
+    fs: FileSystem, variables: Mapping[str, str], python: str | None, cwd: str | None = None, calling: bool = False
 ) -> Environment:
     """What a process started there with these variables would find.
 
     `python` is an interpreter, a command or an environment's folder; without it, one is chosen. Raises `InputError`
-    where it names none.
+    where it names none. With `calling`, it is the one that runs this code, with the search path that it has.
     """
     shell, notes = Shell(fs, variables, cwd), Notes()
-    choice = choose_interpreter(shell, python)
+    choice = (calling_interpreter(shell), _CALLING) if calling else choose_interpreter(shell, python)
     environment = Environment(
         host=read_system(shell, choice[0].executable if choice else None, notes),
         toolkit=read_toolkit(shell, notes),
@@ -41,7 +54,7 @@ def collect_software(
     )
     if choice is None:
         notes.absent += ["python", "torch"]
-        return notes.onto(replace(environment, packages_complete=True))
+        return with_unread(notes.onto(replace(environment, packages_complete=True)), fs, ())
     return _with_python(environment, shell, *choice, notes, cwd)
 
 
@@ -49,6 +62,9 @@ def _with_python(
     environment: Environment, shell: Shell, python: Interpreter, reason: str, notes: Notes, cwd: str | None
 ) -> Environment:
     search_path = read_search_path(shell, python)
+    if reason == _CALLING:
+        folders = (shell.absolute(item) for item in sys.path if isinstance(item, str) and item)
+        search_path = search_path._replace(folders=tuple(filter(shell.fs.is_dir, dict.fromkeys(folders))))
     importer = Importer(shell.fs, search_path)
     records = Records(shell.fs, search_path.folders, python.base if python.sees_base else python.prefix)
     versions, copies = read_packages(records, importer, notes)
@@ -68,11 +84,16 @@ def _with_python(
     if torch and torch.accelerator == "cpu" and environment.host.os == "macos" and environment.host.machine != "x86_64":
         torch = replace(torch, accelerator="mps")
     environment = notes.onto(replace(environment, torch=torch or Torch()))
-    return inspect_binaries(shell.fs, inspect_damage(environment, shell, records, importer, copies), cwd, records)
+    unstartable = None if reason == _CALLING else why_unstartable(shell.fs, python)
+    environment = inspect_damage(environment, shell, records, importer, copies, unstartable)
+    environment = inspect_binaries(shell.fs, environment, cwd, records)
+    return note_unread(environment, shell, records, importer, copies)
 
 
 def _describe(shell: Shell, python: Interpreter, reason: str, folders: tuple[str, ...], notes: Notes) -> Python:
     version, origin = read_version(shell.fs, python) or (None, "")
+    if reason == _CALLING:
+        version, origin = dotted(sys.version_info[:3]), _CALLING
     if version:
         notes.origins["python.version"] = origin
     else:
@@ -82,7 +103,7 @@ def _describe(shell: Shell, python: Interpreter, reason: str, folders: tuple[str
     marker = python.venv is None and shell.fs.is_file(f"{python.stdlib}/EXTERNALLY-MANAGED")
     return Python(
         version=version,
-        executable=python.executable,
+        executable=python.executable or None,
         prefix=python.prefix or "/",
         kind=read_kind(shell.fs, python),
         manager=read_manager(shell.fs, python),

@@ -26,7 +26,12 @@ _UNNEEDED = r"^\.\./|(^|/)(tests?|stubs|examples)/|_tests?[._]"
 
 
 def inspect_damage(
-    environment: Environment, shell: Shell, records: Records, importer: Importer, copies: list[Copy]
+    environment: Environment,
+    shell: Shell,
+    records: Records,
+    importer: Importer,
+    copies: list[Copy],
+    unstartable: str | None,
 ) -> Environment:
     current = [copy for copy in copies if not copy.distribution.shadowed and copy.installed.build is None]
     suffixes = (".dll", ".pyd") if environment.host.os == "windows" else (".so", ".dylib")
@@ -45,6 +50,7 @@ def inspect_damage(
         unmet=tuple(find_unmet(environment, importer, current)),
         assemblers=read_assemblers(environment, shell, importer),
         spare_assembler=spare_assembler(environment, shell),
+        unstartable=unstartable,
     )
     harmed = [each.package for each in damage.losses] + [each.package for each in damage.impostors]
     if any("triton" in name for name in harmed):

@@ -16,9 +16,11 @@ class Module(NamedTuple):
     path: str
     """A package's folder, or a module's file."""
     namespace: bool = False
-    """A folder with no __init__.py. It is imported, as an empty package, only where nothing else has the name."""
+    """A folder with no __init__.py. It imports as an empty package where nothing else on the path has the name."""
     hooked: bool = False
     """Found through an editable install's import hook."""
+    before_path: bool = False
+    """That hook is asked before the search path, as scikit-build's is. Those of setuptools and hatch come after it."""
 
     @property
     def folder(self) -> str:
@@ -51,13 +53,23 @@ class Importer:
         if name not in self._found:
             on_path = [found for folder in self.search_path.folders if (found := module_in(self.fs, folder, name))]
             hooked = [found for finder in self.search_path.finders if (found := self._mapped(finder, name))]
-            self._found[name] = sorted([*on_path, *hooked], key=lambda module: module.namespace)
+            self._found[name] = [
+                *(module for module in hooked if module.before_path),
+                *sorted(on_path, key=lambda module: module.namespace),
+                *(module for module in hooked if not module.before_path),
+            ]
         return self._found[name]
+
+    def has(self, name: str) -> bool:
+        """Whether there is more of that name than an empty folder."""
+        return any(not module.namespace for module in self.find_all(name))
 
     def _mapped(self, finder: str, name: str) -> Module | None:
         """setuptools and scikit-build write `'name': 'path'`, and hatch `map_module('name', 'path')`."""
-        for _, path in re.findall(rf"""['"]{name}['"]\s*[:,]\s*(['"])(.+?)\1""", text_of(self.fs, finder)):
+        source = text_of(self.fs, finder)
+        appended = "meta_path.append(" in source or "editables.redirector" in source
+        for _, path in re.findall(rf"""['"]{name}['"]\s*[:,]\s*(['"])(.+?)\1""", source):
             folder = absolute(path.replace("\\\\", "\\"), parent(finder)).removesuffix("/__init__.py")
             if self.fs.is_file(f"{folder}/__init__.py"):
-                return Module(folder, hooked=True)
+                return Module(folder, hooked=True, before_path=not appended)
         return None

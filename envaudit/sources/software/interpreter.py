@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
+import sys
 from typing import NamedTuple
 
 from envaudit.files import MAX_TEXT_BYTES, FileSystem
@@ -10,6 +12,7 @@ from envaudit.model.versions import dotted, numbers
 from envaudit.sources.paths import Shell, basename, names_in, parent, resolved, settings_in, text_of
 
 _LIBRARY = r"(?:python|pypy)([0-9]\.[0-9]{1,2})t?"
+_NAME = r"(?i)python|pypy"
 _PROGRAMS = ("bin/python3", "bin/python", "Scripts/python.exe", "python.exe")
 _LONGEST_PATH = 4096
 
@@ -18,6 +21,7 @@ class Interpreter(NamedTuple):
     """One Python, in a virtual environment or not."""
 
     executable: str
+    """Empty for an embedded one that has no program beside it."""
     prefix: str
     base: str | None
     """The prefix that has the standard library. None where a virtual environment's is gone."""
@@ -34,18 +38,32 @@ class Interpreter(NamedTuple):
 
 
 def program_in(fs: FileSystem, folder: str) -> str | None:
-    """An environment's interpreter, even where it is a link to one that is gone."""
+    """An environment's interpreter, even where it is a link to one that is gone, or a venv has lost it."""
     versioned = [f"bin/{name}" for name in names_in(fs, f"{folder}/bin") if re.fullmatch(_LIBRARY, name)]
     paths = [f"{folder}/{name}" for name in (*_PROGRAMS, *sorted(versioned, key=_newest_first))]
+    usual = None
     if fs.is_file(f"{folder}/pyvenv.cfg"):
-        paths.insert(0, f"{folder}/bin/python")
-    return next((path for path in paths if fs.is_file(path) or fs.readlink(path)), None)
+        usual = f"{folder}/Scripts/python.exe" if fs.is_dir(f"{folder}/Scripts") else f"{folder}/bin/python"
+        paths.insert(0, usual)
+    return next((path for path in paths if fs.is_file(path) or fs.readlink(path)), usual)
+
+
+def calling_interpreter(shell: Shell) -> Interpreter:
+    """The one that runs this code. Embedded in another program, it has that program as `sys.executable`, or none."""
+    import sysconfig
+
+    paths = (sys.prefix, sys.base_prefix, sysconfig.get_path("stdlib"))
+    prefix, base, stdlib = (shell.absolute(path).rstrip("/") for path in paths)
+    own = re.search(_NAME, os.path.basename(sys.executable or ""))
+    executable = shell.absolute(sys.executable) if own else program_in(shell.fs, prefix) or ""
+    venv = settings_in(text_of(shell.fs, f"{prefix}/pyvenv.cfg")) if prefix != base else None
+    return Interpreter(executable, prefix, base, stdlib, "" if shell.windows else basename(stdlib), venv)
 
 
 def read_interpreter(shell: Shell, executable: str) -> Interpreter | None:
     """None where the files around it are not a Python's."""
     fs = shell.fs
-    if not re.search(r"(?i)python|pypy", basename(executable) + basename(resolved(fs, executable))):
+    if not re.search(_NAME, basename(executable) + basename(resolved(fs, executable))):
         return None
     prefix = parent(executable, 2)
     venv = _venv_settings(fs, executable)

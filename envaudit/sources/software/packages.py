@@ -120,6 +120,8 @@ class _Reader:
                 yield _Found(installed, metadata.read_metadata(self.fs, installed))
             except OSError as error:
                 self.notes.unknown[f"packages.{installed.name}"] = why(error, f"the metadata in {installed.record}")
+                if installed.version and isinstance(error, PermissionError):  # the record's name tells that much
+                    yield _Found(installed, metadata.Metadata(installed.name, installed.version, ()))
             except ValueError as error:
                 self.notes.unknown[f"packages.{installed.name}"] = str(error)
 
@@ -147,7 +149,7 @@ class _Reader:
         return editable or found  # pip still counts a package whose files are gone, and so does the audit
 
     def has_files(self, name: str) -> bool:
-        return name not in IMPORTED or any(not module.namespace for module in self.importer.find_all(name))
+        return name not in IMPORTED or self.importer.has(name)
 
     def _is_editable(self, found: _Found) -> bool:
         if found.installed.record.endswith(".dist-info"):

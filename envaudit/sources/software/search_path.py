@@ -18,6 +18,11 @@ class SearchPath(NamedTuple):
     folders: tuple[str, ...]
     finders: tuple[str, ...] = ()
     """The modules that editable installs hook into the import system."""
+    sites: tuple[str, ...] = ()
+    """The folders that installers write to, there or not. Their .pth files are read."""
+    named: tuple[str, ...] = ()
+    """The folders that PYTHONPATH and .pth files add, there or not."""
+    user_site: str | None = None
 
 
 def read_search_path(shell: Shell, python: Interpreter) -> SearchPath:
@@ -26,7 +31,8 @@ def read_search_path(shell: Shell, python: Interpreter) -> SearchPath:
         site.add(folder)
     for folder in _site_folders(shell, python):
         site.add_site(folder)
-    return SearchPath(tuple(site.folders), tuple(site.finders))
+    named = tuple(folder for folder in site.tried if folder not in site.sites)
+    return SearchPath(tuple(site.folders), tuple(site.finders), tuple(site.sites), named, _user_site(shell, python))
 
 
 def _standard_folders(python: Interpreter) -> list[str]:
@@ -80,17 +86,19 @@ class _Site:
         self.fs = fs
         self.folders: dict[str, None] = {}
         self.finders: list[str] = []
-        self._sites: set[str] = set()
+        self.sites: list[str] = []
+        self.tried: list[str] = []
 
     def add(self, folder: str, first: bool = False) -> None:
+        self.tried.append(folder)
         if self.fs.is_dir(folder):
             self.folders = {folder: None, **self.folders} if first else self.folders
             self.folders.setdefault(folder)
 
     def add_site(self, folder: str) -> None:
-        if folder in self._sites:
+        if folder in self.sites:
             return
-        self._sites.add(folder)
+        self.sites.append(folder)
         self.add(folder)
         for name in names_in(self.fs, folder):
             if name.endswith(".pth") and not name.startswith("."):

@@ -21,7 +21,7 @@ _MARKS = {
     "triton": r"language",
 }
 """What a built copy's folder holds. The others have a version.py, which their source trees lack."""
-_MODULES = {
+NEEDED_MODULES = {
     "torch": {
         "typing-extensions": "typing_extensions",
         "sympy": "sympy",
@@ -48,6 +48,8 @@ def find_impostors(
                 yield impostor
         elif module is None and (own := environment.distribution(name)) and own.editable:
             continue  # a hook that envaudit cannot read may come before everything
+        elif module and module.before_path:
+            continue
         elif wanted and shell.cwd and not shell.variables.get("PYTHONSAFEPATH"):
             local = module_in(shell.fs, shell.cwd, name)
             hides = local and (not local.namespace or module is None or module.hooked)
@@ -88,7 +90,7 @@ def needs_whole_triton(fs: FileSystem, torch: str | None) -> bool | None:
 def find_unmet(environment: Environment, importer: Importer, copies: Iterable[Copy]) -> Iterator[Unmet]:
     """What `pip install --no-deps`, or a later uninstall, has left out."""
     for installed, distribution in copies:
-        modules = _MODULES.get(distribution.name)
+        modules = NEEDED_MODULES.get(distribution.name)
         if not modules or not environment.packages_complete:
             continue
         try:
