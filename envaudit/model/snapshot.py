@@ -18,7 +18,7 @@ from envaudit.model.probe import ProbeStep
 from envaudit.model.record import record
 
 SCHEMA_VERSION = 1
-DECLARING_SOURCES = ("requirements", "uv-lock", "poetry-lock", "pylock", "conda-environment", "dockerfile")
+DECLARING_SOURCES = ("requirements", "pyproject", "uv-lock", "poetry-lock", "pylock", "conda-environment", "dockerfile")
 """Values of `Environment.source` for files that say what to install, and not what is installed."""
 GPU_COUNT = "gpus.count"
 """In `unknown` where `gpus` may list only some of them."""
@@ -234,7 +234,7 @@ class Environment:
     probe: tuple[ProbeStep, ...] | None = None
     source: str | None = None
     """What was read: `live`, `root`, `image`, `paste`, or for files that declare an environment `requirements`,
-    `uv-lock`, `poetry-lock`, `pylock`, `conda-environment` or `dockerfile`."""
+    `pyproject`, `uv-lock`, `poetry-lock`, `pylock`, `conda-environment` or `dockerfile`."""
     target: str | None = None
     """The declared target that stands in for the host half."""
     target_machine: str | None = None

@@ -60,7 +60,8 @@ def test_pip_freeze():
 
 def test_a_freeze_from_a_mac_lacks_what_linux_would_add():
     text = "".join(line for line in text_of("pip-freeze.txt").splitlines(True) if not line.startswith("nvidia"))
-    assert (read(text).source, read(text).packages_complete) == ("requirements", False)
+    wish = read(text, "requirements.txt")
+    assert (wish.source, wish.packages_complete) == ("requirements", False)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +175,7 @@ def test_included_files_and_constraints(tmp_path):
     environment = read_inputs([str(tmp_path / "dev.txt")])
     assert environment.packages == {"numpy": "1.26.4", "torch": "2.3.1"}
     assert str(environment.locations["torch"]) == f"{tmp_path}/pins.txt:2"
-    assert "gone.txt, which was not read" in environment.unknown["packages"]
+    assert environment.unread == {f"{tmp_path}/dev.txt:4": "it installs from gone.txt, which was not found"}
     assert read("-r pins.txt", str(tmp_path / "pasted")).packages == {}, "a paste never opens files"
 
 

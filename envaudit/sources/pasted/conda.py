@@ -34,7 +34,8 @@ def conda_package(name: str, version: str | None, build: str | None, channel: st
 def conda_requirement(text: str, file: str, line: int) -> Package | None:
     """A match specification, such as `pytorch::pytorch=2.1.0=*cuda12.1*`. None if it is not one."""
     channel, _, specification = text.strip().rpartition("::")
-    match = _SPECIFICATION.fullmatch(" ".join(specification[:200].split()))
+    specification = re.sub(r" ?([,|]) ?", r"\1", " ".join(specification.split()))
+    match = _SPECIFICATION.fullmatch(specification) if len(specification) <= 200 else None
     if not match:
         return None
     name, operator, version, build = match["name"], match["operator"], match["version"], match["build"]
@@ -46,7 +47,15 @@ def conda_requirement(text: str, file: str, line: int) -> Package | None:
         exact = "*" not in version and (operator != "=" or package.build or version.count(".") > 1)
         if exact or name in _KNOWN_BY_SERIES:
             return package._replace(version=version.rstrip(".*"))
-    return package._replace(version=None, doubt=f"{file}:{line} does not pin it ({name}{operator}{version or ''})")
+    doubt = f"{file}:{line} does not pin it ({name}{operator}{version or ''})"
+    return package._replace(version=None, doubt=doubt, specifier=_as_specifier(operator, version or "*"))
+
+
+def _as_specifier(operator: str, version: str) -> str:
+    """In PEP 440's terms. Of alternatives, any version."""
+    if version == "*" or "|" in version:
+        return ""
+    return f"=={version.rstrip('.*')}.*" if operator in ("", "=", "==") else operator + version
 
 
 def channel_name(channel: str | None) -> str | None:

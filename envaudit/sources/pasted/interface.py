@@ -38,6 +38,10 @@ class Package(NamedTuple):
     """Why the version is unknown; or, beside a version, why the build is."""
     file: str | None = None
     """The file that `line` is in, if that may be another than the one being read."""
+    specifier: str | None = None
+    """For a requirement that leaves the version open, what it allows: `>=2.0`, or empty for any."""
+    unread: str | None = None
+    """Why the version is neither given nor left open. It completes a sentence that starts with the name."""
 
 
 class Notes:
@@ -58,6 +62,8 @@ class Notes:
         """The numbers that the listing gives its GPUs, where it gives any."""
         self.packages: list[Package] = []
         self.complete = False
+        self.lacks_cuda_wheels = False
+        """Whether this is pip's list of all that torch requires, with no sign of conda or of a CUDA library."""
         self.absent: set[str] = set()
         self.unknown: dict[str, str] = {}
 

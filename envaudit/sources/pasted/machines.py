@@ -1,9 +1,15 @@
-"""Operating systems, processors and compilers, from the many ways that tools name them."""
+"""Operating systems, processors and compilers as tools name them, and a second machine in one text."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
+from envaudit.model.versions import numbers
+from envaudit.sources.pasted.interface import Notes
+from envaudit.sources.pasted.merge import same_model
+
+APART = "check each machine's text on its own"
 _SYSTEMS = (
     ("wsl", r"-microsoft|wsl"),
     ("windows", r"windows|\bwin(?:32|-64|_amd64)|msc v\."),
@@ -19,6 +25,23 @@ def system_in(text: str) -> str | None:
 
 def machine_in(text: str) -> str | None:
     return next((name for name, pattern in _MACHINES if re.search(pattern, text, re.IGNORECASE)), None)
+
+
+def other_machines(found: Sequence[Notes], judged: Notes, name: str) -> dict[str, str]:
+    """The places that show another driver than the one that is judged, or in the same kind of listing another GPU."""
+    unread: dict[str, str] = {}
+    driver = str(judged.facts.get("driver.version", ""))
+    models = set(judged.gpus or ())
+    for notes in found:
+        other = str(notes.facts.get("driver.version", ""))
+        gpus = set(notes.gpus or ()) if notes.kind == judged.kind and models else ()
+        strangers = sorted(gpu.name for gpu in gpus if gpu.name and not any(same_model(gpu, each) for each in models))
+        if driver and other and numbers(other)[:2] != numbers(driver)[:2]:
+            why = f"it shows driver {other}, and {driver} was judged"
+            unread[f"{name}:{notes.lines.get('driver', 1)}"] = f"{why}; {APART}"
+        elif strangers:
+            unread[f"{name}:{notes.lines.get('gpus', 1)}"] = f"it shows another GPU, {strangers[0]}; {APART}"
+    return unread
 
 
 def gcc_in(text: str) -> str | None:

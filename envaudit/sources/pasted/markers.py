@@ -48,17 +48,19 @@ def agreed(outcomes: Iterable[Sequence[Package]], name: str) -> list[Package]:
     """One list from what each possible install would hold. A package on which they differ is undecided."""
     possible = list(outcomes)
     possible = [packages for packages in possible if torch_in(packages)] or possible
-    choices: dict[str, dict[tuple[str | None, str | None], Package]] = {}
+    choices: dict[str, dict[tuple[str | None, ...], Package]] = {}
     for packages in possible:
         for package in packages:
-            choices.setdefault(package.name, {}).setdefault((package.version, package.cuda), package)
+            choices.setdefault(package.name, {}).setdefault((package.version, package.cuda, package.specifier), package)
     merged = [_one_of(list(options.values()), name) for options in choices.values()]
     if len(choices.get("torch", ())) < 2:
         return merged
     # Each torch brings its own libraries, and no install has them all.
     common = set.intersection(*({package.name for package in packages} for packages in possible))
     doubt = f"whether {name} installs it depends on which torch it installs"
-    return [each if each.name in common else each._replace(version=None, doubt=doubt) for each in merged]
+    return [
+        each if each.name in common else each._replace(version=None, doubt=doubt, specifier=None) for each in merged
+    ]
 
 
 def torch_in(packages: Iterable[Package]) -> Package | None:
@@ -73,4 +75,14 @@ def _one_of(options: list[Package], name: str) -> Package:
     allowed = " or ".join(versions) if versions[1:] else "several builds"
     doubt = f"{first.file or name}:{first.line} allows {allowed}, depending on the Python version or the extras"
     releases = {option.version and public(option.version) for option in options}
-    return first._replace(version=releases.pop() if len(releases) == 1 else None, cuda=None, tags=(), doubt=doubt)
+    version = releases.pop() if len(releases) == 1 else None
+    return first._replace(version=version, cuda=None, tags=(), doubt=doubt, specifier=_spanning(options))
+
+
+def _spanning(options: list[Package]) -> str:
+    """A specifier that allows each of them."""
+    if all(option.version for option in options):
+        ordered = sorted((public(option.version or "") for option in options), key=numbers)
+        return f">={ordered[0]},<={ordered[-1]}"
+    specifiers = {option.specifier for option in options}
+    return (specifiers.pop() or "") if len(specifiers) == 1 else ""

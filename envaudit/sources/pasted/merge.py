@@ -33,13 +33,15 @@ def merge(earlier: Environment, later: Environment) -> Environment:
     stated = set(_stated(later))
     settled = stated | set(later.absent)
     changes: dict[str, Any] = {name: _overlay(getattr(kept, name), getattr(later, name)) for name in _RECORDS}
-    for name in (*_READ_FROM_FILES, "image", "target", "collected_at"):
+    for name in (*_READ_FROM_FILES, "image", "target", "target_machine", "collected_at", "what_if"):
         changes[name] = getattr(later, name) or getattr(kept, name)
     described = {each.name for each in later.distributions}
     merged = Environment(
         **changes,
         gpus=kept.gpus if later.gpus is None else _named_from(later.gpus, earlier.gpus or ()),
         packages={**kept.packages, **later.packages},
+        ranges=_ranges(earlier, later),
+        unread=_unread(earlier, later),
         packages_complete=kept.packages_complete or later.packages_complete,
         distributions=(*(each for each in kept.distributions if each.name not in described), *later.distributions),
         source=(later.source or kept.source) if _has_software(later) else (kept.source or later.source),
@@ -52,12 +54,27 @@ def merge(earlier: Environment, later: Environment) -> Environment:
     return replace(merged, unknown={**unknown, **{key: why for key, why in later.unknown.items() if key not in known}})
 
 
+def _ranges(earlier: Environment, later: Environment) -> dict[str, str]:
+    """A later pin or whole list settles a range."""
+    still_open = {} if later.packages_complete else earlier.ranges
+    return {**{name: each for name, each in still_open.items() if name not in later.packages}, **later.ranges}
+
+
+def _unread(earlier: Environment, later: Environment) -> dict[str, str]:
+    """A reason that starts with a package's name is settled by that package's version, and torch's by its build."""
+    unread = {place: why for place, why in earlier.unread.items() if why.partition(" ")[0] not in later.packages}
+    build_known = _same_torch(earlier, later) and bool(local_tag(earlier.torch.version) or earlier.torch.accelerator)
+    return unread | {
+        place: why for place, why in later.unread.items() if not (build_known and why.startswith("torch "))
+    }
+
+
 def combine_gpus(first: tuple[Gpu, ...] | None, second: tuple[Gpu, ...] | None) -> tuple[Gpu, ...] | None:
     """Two listings in one text. The longer wins, since CUDA_VISIBLE_DEVICES or the person may have cut the other."""
     if first is None or second is None or len(first) != len(second):
         return max(first, second, key=lambda gpus: -1 if gpus is None else len(gpus))
     pairs = zip(_named_from(first, second), second, strict=True)
-    return tuple(_overlay(other, one) if _same_model(one, other) else one for one, other in pairs)
+    return tuple(_overlay(other, one) if same_model(one, other) else one for one, other in pairs)
 
 
 def _named_from(gpus: tuple[Gpu, ...], others: tuple[Gpu, ...]) -> tuple[Gpu, ...]:
@@ -66,13 +83,13 @@ def _named_from(gpus: tuple[Gpu, ...], others: tuple[Gpu, ...]) -> tuple[Gpu, ..
         return gpus
     return tuple(
         replace(one, name=other.name, capability=one.capability or other.capability)
-        if "..." in (one.name or "") and other.name and _same_model(one, other)
+        if "..." in (one.name or "") and other.name and same_model(one, other)
         else one
         for one, other in zip(gpus, others, strict=True)
     )
 
 
-def _same_model(one: Gpu, other: Gpu) -> bool:
+def same_model(one: Gpu, other: Gpu) -> bool:
     short, long = sorted((one.name or "", other.name or ""), key=lambda name: ("..." not in name, len(name)))
     return short in ("", long) or ("..." in short and long.startswith(short.partition("...")[0].rstrip()))
 

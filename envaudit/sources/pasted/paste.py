@@ -6,13 +6,14 @@ import json
 import os
 import re
 from bisect import bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
 from envaudit.files import MAX_TEXT_BYTES
 from envaudit.model.errors import InputError
 from envaudit.sources.encoding import decode_text
+from envaudit.sources.pasted.stored import Input
 
 MAX_LINES = 1_000_000
 
@@ -50,6 +51,16 @@ _PROMPT = re.compile(
 _JSON_STRING = re.compile(r'\s*("[^"]{1,80}": ?)?(".*"),?')
 _DICT_ITEM = re.compile(r"'([^']{1,40})'[,:] (')?((?(2)[^']*|\w+))'?")
 _ESCAPED_OUTPUT = re.compile(r"\\n(?:Is debug build|\[pip3?\]|\| NVIDIA-SMI|\s*(?:CUDA available|PyTorch)\b)")
+_PROSE = re.compile(
+    r"""[^\W\d_][^=<>]*(?:[:.?!,。？！]|\.\))                          # ends as a sentence does
+      | [A-Z][a-z']*,?(?:[ ][\w'(),./+-]+)+                          # starts as one
+      | (?:WARNING|DEPRECATION|Note|\[notice\]|Using[ ]Python)\W.* | [-=_─]{3,} |""",
+    re.VERBOSE,
+)
+
+
+class Unreadable(Exception):
+    """An included file or project cannot be read. The message completes a sentence that starts with its name."""
 
 
 class Paste:
@@ -58,9 +69,16 @@ class Paste:
     A reader takes the lines that it understood, which blanks them for the readers that come after it.
     """
 
-    def __init__(self, text: str, name: str, on_disk: bool = False) -> None:
+    def __init__(self, text: str, name: str, on_disk: bool = False, given: Sequence[Input] = ()) -> None:
+        self.raw = text
         self.name = name
         self.on_disk = on_disk
+        self.given = given
+        """The other inputs of this run."""
+        self.unread: dict[str, str] = {}
+        """The places that could change the verdict and were not read, and why."""
+        self.recognised = False
+        """Whether a reader has found anything in it."""
         self.lines: list[str] = []
         self.numbers: list[int] = []
         self.breaks: dict[int, str] = {}
@@ -122,16 +140,44 @@ class Paste:
         """`requirements.txt:3`."""
         return f"{self.name}:{self.numbers[index]}"
 
-    def beside(self, path: str) -> Paste | None:
-        """A file that this one includes by a relative path. None if there is none, or this text is not from a file."""
-        name = os.path.normpath(os.path.join(os.path.dirname(self.name), path))
+    def skip(self, index: int, why: str) -> None:
+        self.unread.setdefault(self.place(index), why)
+
+    def path_beside(self, path: str) -> str:
+        return os.path.normpath(os.path.join(os.path.dirname(self.name), path))
+
+    def has_beside(self, path: str) -> bool:
+        return self.on_disk and not os.path.isabs(path) and os.path.lexists(self.path_beside(path))
+
+    def beside(self, path: str) -> Paste:
+        """A file that this one includes by a relative path. Raises `Unreadable`."""
+        name = self.path_beside(path)
+        if "://" in path:
+            raise Unreadable("is at an address, and nothing is fetched")
+        if os.path.isabs(path):
+            raise Unreadable("has an absolute path, and only relative ones are followed")
+        if not self.on_disk:
+            raise Unreadable("cannot be looked for, since this text is not from a file")
+        if not os.path.isfile(name):
+            raise Unreadable("is not a file" if os.path.exists(name) else "was not found")
         try:
-            if not self.on_disk or os.path.isabs(path) or not os.path.isfile(name):
-                return None
             with open(name, "rb") as file:
-                return Paste(decode_text(file.read(MAX_TEXT_BYTES)), name, on_disk=True)
-        except (OSError, ValueError):
-            return None
+                data = file.read(MAX_TEXT_BYTES + 1)
+            if len(data) > MAX_TEXT_BYTES:
+                raise Unreadable(f"is over the limit of {MAX_TEXT_BYTES >> 20} MB")
+            return Paste(decode_text(data), name, on_disk=True)
+        except (OSError, ValueError, InputError) as error:
+            raise Unreadable(f"cannot be read: {getattr(error, 'strerror', None) or 'it is not text'}") from None
+
+
+def is_prose(line: str) -> bool:
+    """A sentence, a heading or a tool's own remark, such as people leave around what they paste."""
+    return bool(_PROSE.fullmatch(line.strip(" \t*_")))
+
+
+def named(path: str, otherwise: str = "a file") -> str:
+    """A path as a message may give it. An address may hold a password."""
+    return path if re.fullmatch(r"[\w./*-]{1,200}", path) else otherwise
 
 
 def unquoted_lines(text: str) -> list[str]:

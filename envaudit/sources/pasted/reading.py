@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import reduce
 
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import DECLARING_SOURCES, Environment, Host
-from envaudit.sources.pasted.interface import Platform
+from envaudit.sources.pasted.interface import Notes, Platform
 from envaudit.sources.pasted.kinds import READERS
 from envaudit.sources.pasted.merge import merge
 from envaudit.sources.pasted.paste import Paste
@@ -17,13 +19,18 @@ from envaudit.sources.pasted.stored import Input, read_stored
 
 def read_all(inputs: Sequence[Input], target: Host | None) -> Environment:
     assumed = _platform(target, Environment())
-    found = [_read(each, assumed) for each in inputs]
+    found = [_read(each, assumed, inputs) for each in inputs]
     shown = _platform(target, reduce(merge, found, Environment()))
     if shown != assumed:  # Markers are to be read for the machine that the inputs show.
         found = [
-            _read(each, shown) if earlier.source in DECLARING_SOURCES else earlier
+            _read(each, shown, inputs) if earlier.source in DECLARING_SOURCES else earlier
             for each, earlier in zip(inputs, found, strict=True)
         ]
+    # A whole list replaces all that an earlier file asked for, so it does not matter what was missed there.
+    last_whole = max((index for index, each in enumerate(found) if each.packages_complete), default=0)
+    found[:last_whole] = [
+        replace(each, unread={}) if each.source in DECLARING_SOURCES else each for each in found[:last_whole]
+    ]
     return reduce(merge, found) if found else Environment()
 
 
@@ -36,7 +43,7 @@ def _platform(target: Host | None, seen: Environment) -> Platform:
     )
 
 
-def _read(source: Input, platform: Platform) -> Environment:
+def _read(source: Input, platform: Platform, inputs: Sequence[Input]) -> Environment:
     name, text, on_disk = source
     if stored := read_stored(text, name):
         return stored
@@ -44,11 +51,25 @@ def _read(source: Input, platform: Platform) -> Environment:
         raise InputError(f"{name} is empty")
     if text.count("\0", 0, 4096) > 8 or text.startswith("\x1f"):
         raise InputError(f"{name} is not text; for an image archive, use --image")
-    paste = Paste(text, name, on_disk)
-    notes = [found for reader in READERS for found in reader(paste, platform) if found]
+    paste = Paste(text, name, on_disk, [each for each in inputs if each is not source])
+    paste.unread |= dict.fromkeys(_appended(text, name), "it was added to a UTF-16 file in another encoding")
+    notes: list[Notes] = []
+    for reader in READERS:
+        notes += filter(None, reader(paste, platform))
+        paste.recognised = bool(notes)
     if not notes:
         raise InputError(f"{name} {_why_unknown(text)}")
-    return settle(notes, name)
+    return settle(notes, name, paste.unread)
+
+
+def _appended(text: str, name: str) -> Iterator[str]:
+    """The places where UTF-16 has taken lines of ASCII, two bytes at a time, for other characters."""
+    for run in re.finditer("[^\0-\xff\ufffd]{4,}(\ufffd?)", text):
+        data = run[0].rstrip("\ufffd").encode("utf-16-le", "replace")
+        if len(set(run[0])) > 3 and re.fullmatch(rb"[\t\r\n -~]+", data) and (run[1] or b"\n" in data[-2:]):
+            number = text.count("\n", 0, run.start()) + 1
+            yield f"{name}:{number}"
+            return
 
 
 def _why_unknown(text: str) -> str:
@@ -56,5 +77,5 @@ def _why_unknown(text: str) -> str:
         return "is not an envaudit snapshot or report (it has no schema_version), and is text of no known kind"
     return (
         "is text of no known kind: --from reads a snapshot, the output of collect_env, nvidia-smi, nvcc, pip or conda, "
-        "a training tool's banner, a requirements or lock file, environment.yml, or a Dockerfile"
+        "a training tool's banner, a requirements or lock file, pyproject.toml, environment.yml, or a Dockerfile"
     )

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from envaudit.model.location import Location
 from envaudit.model.snapshot import Cudnn, Distribution, Driver, Environment, Host, Image, Python, Toolkit, Torch
-from envaudit.model.versions import installer_of, local_tag
+from envaudit.model.versions import installer_of, local_tag, numbers
 from envaudit.sources.pasted import builds
 from envaudit.sources.pasted.interface import Notes, Package
+from envaudit.sources.pasted.listing import is_judged_by_version
+from envaudit.sources.pasted.machines import other_machines
 from envaudit.sources.pasted.merge import combine_gpus
 
 _MAX_MENTIONS = 8
 
 
-def settle(found: Sequence[Notes], name: str) -> Environment:
+def settle(found: Sequence[Notes], name: str, skipped: Mapping[str, str]) -> Environment:
     """Where notes disagree, the earlier win."""
     notes, origins = _combine(_trusted(found), name)
     locations = {key: Location(name, line) for key, line in notes.lines.items() if key in ("torch", "driver", "gpus")}
     copies = _copies(notes)
+    unread = {**skipped, **other_machines([each for each in found if not each.last_resort], notes, name)}
+    imported = "torch.version" in notes.facts
     _describe_torch(notes, copies)
+    if not imported and any(each.lacks_cuda_wheels for each in found):
+        unread |= _without_cuda_wheels(notes, copies["torch"][0], name, {each.kind for each in found})
     packages = {package: first.version for package, (first, *_) in copies.items() if first.version}
     for package, (first, *_) in copies.items():
         key = "torch" if package == "torch" else f"packages.{package}"
@@ -28,6 +34,8 @@ def settle(found: Sequence[Notes], name: str) -> Environment:
             locations.setdefault(key, Location(first.file or name, first.line))
         if not first.version and first.doubt:
             notes.unknown.setdefault(key, first.doubt)
+        if first.unread and not first.version and is_judged_by_version(package):
+            unread.setdefault(f"{first.file or name}:{first.line}", f"{package} {first.unread}")
     if version := notes.facts.get("torch.version"):
         packages["torch"] = str(version)
         origins.setdefault("torch", origins.get("packages", name))
@@ -50,10 +58,16 @@ def settle(found: Sequence[Notes], name: str) -> Environment:
         image=Image(**part("image")) if part("image") else None,
         packages=packages,
         packages_complete=notes.complete,
+        ranges={
+            package: first.specifier
+            for package, (first, *_) in copies.items()
+            if first.specifier is not None and package not in packages
+        },
         distributions=tuple(each for listed in copies.values() for each in _distributions(listed)),
         source=notes.source,
         absent=tuple(sorted(notes.absent - known)),
         unknown={key: why for key, why in notes.unknown.items() if key not in known},
+        unread=unread,
         origins=origins,
         locations=locations,
     )
@@ -179,6 +193,27 @@ def _describe_torch(notes: Notes, copies: dict[str, list[Package]]) -> None:
         notes.state("torch.installer", installer_of(version) or listed.installer or with_wheels)
         if listed.doubt and not (built or with_wheels) and "torch.accelerator" not in notes.facts:
             notes.unknown.setdefault("torch.cuda", listed.doubt)
+
+
+def _without_cuda_wheels(notes: Notes, torch: Package, name: str, kinds: set[str]) -> dict[str, str]:
+    """PyPI's torch for Linux x86_64 brings NVIDIA's wheels, so an untagged one without them is some other build.
+
+    In `pip list` it may be conda's. `pip freeze` would show conda's packages as folders.
+    """
+    if (
+        numbers(torch.version) < (2,)
+        or local_tag(torch.version)
+        or torch.installer
+        or "torch.accelerator" in notes.facts
+    ):
+        return {}
+    if notes.facts.get("host.os") == "macos" or (notes.facts.get("host.os") == "windows" and "pip freeze" in kinds):
+        notes.state("torch.installer", "pip")
+        notes.state("torch.accelerator", "cpu")
+        return {}
+    why = "torch names no build and none of NVIDIA's wheels is listed, so it may be a CPU one"
+    notes.unknown.setdefault("torch.cuda", why)
+    return {f"{name}:{torch.line}": f"{why}; give the output of `python -m torch.utils.collect_env`"}
 
 
 def _distributions(copies: list[Package]) -> list[Distribution]:

@@ -17,6 +17,7 @@ from envaudit.sources.pasted.kinds import (
     log_header,
     nvcc,
     pip_list,
+    pyproject,
     requirements,
     smi,
     torch_config,
@@ -25,6 +26,7 @@ from envaudit.sources.pasted.kinds import (
 READERS: tuple[Reader, ...] = (
     locks.read,
     dockerfile.read,
+    pyproject.read,
     environment_yml.read,
     collect_env.read,
     smi.read,

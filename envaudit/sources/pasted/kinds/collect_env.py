@@ -16,7 +16,7 @@ from envaudit.model.versions import local_tag, normalise, numbers
 from envaudit.sources.pasted import builds
 from envaudit.sources.pasted.conda import add_packages, conda_package
 from envaudit.sources.pasted.interface import VERSION, Notes, Package, Platform
-from envaudit.sources.pasted.machines import gcc_in, machine_in, system_in
+from envaudit.sources.pasted.machines import APART, gcc_in, machine_in, other_machines, system_in
 from envaudit.sources.pasted.paste import Paste
 
 _OWN_LABELS = (
@@ -51,14 +51,27 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
         return
     dumps = [list(_fields(paste, start, stop)) for start, stop in _spans(paste.text)]
     fields = max(reversed(dumps), key=lambda dump: len({field.label for field in dump}))
+    notes = _notes(fields)
+    others = [_notes(dump) for dump in dumps if dump is not fields]
+    paste.unread |= other_machines(others, notes, paste.name)
+    judged = notes.facts.get("torch.version")
+    for other in others:
+        if judged and (version := other.facts.get("torch.version", judged)) != judged:
+            why = f"it shows torch {version}, and {judged} was judged; {APART}"
+            paste.unread[f"{paste.name}:{other.lines['torch']}"] = why
+    yield notes
+
+
+def _notes(fields: list[_Field]) -> Notes:
     notes = Notes("collect_env")
     first = {field.label: field for field in reversed(fields)}
     _read_torch(notes, first)
     _read_packages(notes, fields)
     _read_gpus(notes, first)
-    if notes.packages or (notes and first.keys() & _OWN_LABELS.split("|")):
-        _read_system(notes, first)
-        yield notes
+    if not notes.packages and not (notes and first.keys() & _OWN_LABELS.split("|")):
+        return Notes("collect_env")
+    _read_system(notes, first)
+    return notes
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
@@ -75,7 +88,9 @@ def _spans(text: str) -> Iterator[tuple[int, int]]:
 def _fields(paste: Paste, start: int, stop: int) -> Iterator[_Field]:
     labels = list(_LABEL.finditer(paste.text, start, stop))
     for label, end in zip(labels, [*(each.start() for each in labels[1:]), stop], strict=False):
-        body = paste.text[label.end() : min(end, label.end() + 4000)]
+        body = paste.text[
+            label.end() : min(end, label.end() + (1 << 16 if label[0].startswith("GPU models") else 4000))
+        ]
         value = body.partition("\n")[0].strip(" \t*`")
         yield _Field(label[1] or label[2].rstrip("3"), value, body, paste.number_at(label.start()))
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from envaudit.sources.pasted.conda import add_packages, conda_package
 from envaudit.sources.pasted.interface import Notes, Package, Platform
-from envaudit.sources.pasted.listing import bears_on_torch, is_whole, json_rows, runs
+from envaudit.sources.pasted.listing import bears_on_torch, is_whole, json_rows, note_damaged_rows, runs
 from envaudit.sources.pasted.machines import machine_in, system_in
 from envaudit.sources.pasted.paste import Paste
 
@@ -33,6 +33,7 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
             usual = [each for each, (_, row) in zip(packages, run, strict=True) if _USUAL_BUILD.match(row["build"])]
             if _HEADER.search(heading) or any(bears_on_torch(each.name) for each in usual):
                 yield _notes(packages, heading + run[0][1]["channel"] if pattern is _EXPLICIT else heading)
+                note_damaged_rows(paste, [index for index, _ in run])
                 paste.take(range(first, run[-1][0] + 1))
     rows = [(row, line) for row, line in json_rows(paste) if "build_string" in row]
     listed = [

@@ -10,10 +10,11 @@ from envaudit.model.errors import InputError
 from envaudit.sources.pasted.conda import add_packages, conda_requirement
 from envaudit.sources.pasted.interface import Notes, Platform
 from envaudit.sources.pasted.kinds.requirements import describe_request
-from envaudit.sources.pasted.paste import Paste
+from envaudit.sources.pasted.paste import Paste, is_prose
 from envaudit.sources.pasted.pip import Request
 
 MAX_CHARACTERS = 256 << 10
+_INVALID = "it is not a valid dependency"
 _DEPENDENCIES = re.compile(r"""( *)["']?dependencies["']? *:(?: *&\w+)? *(?:\[.*|#.*)?""")
 
 
@@ -24,7 +25,9 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
         if start := _DEPENDENCIES.fullmatch(paste.lines[index]):
             span = _extent(paste, index, len(start[1]))
             text = "\n".join(paste.lines[span.start : span.stop])
-            if re.search(r"""[-\[,] *["']?(?:[\w/.-]{1,100}::)?(?:python|pip|pytorch|numpy|cudatoolkit)\b""", text):
+            if re.search(
+                r"""[-\[,] *["']?(?:[\w/.-]{1,100}::)?(?:python|pip|(?:py)?torch\w*|numpy|cudatoolkit)\b""", text
+            ):
                 notes = _notes(_compose(text, paste, index), paste, index, platform)
                 paste.take(span)
                 yield notes
@@ -36,7 +39,12 @@ def _extent(paste: Paste, start: int, indent: int) -> range:
     while stop < len(paste.lines) and stop not in paste.breaks:
         line = paste.lines[stop]
         if line[: indent + 1].strip() and not re.match(r" *(?:- |#|\]$)", line):
-            break
+            if re.match(r"[\w\"' -]+:(?: |$)|---|\.\.\.", line.strip()) or not paste.lines[stop - 1]:
+                break
+            if not any(each.lstrip().startswith("- ") for each in paste.lines[stop + 1 : stop + 2]):
+                if not is_prose(line) and paste.name.endswith((".yml", ".yaml")):
+                    paste.skip(stop, _INVALID)
+                break
         stop += 1
     return range(start, stop)
 
@@ -68,13 +76,23 @@ def _notes(dependencies: Any, paste: Paste, start: int, platform: Platform) -> N
         return paste.numbers[start + int(node.start_mark.line)]
 
     notes = Notes("environment.yml", "conda-environment")
-    wanted = [conda_requirement(node.value, paste.name, line(node)) for node in _items(dependencies, "scalar")]
-    add_packages(notes, [package for package in wanted if package])
-    request = Request()
+    request, wanted = Request(), []
     pips = [value for node in _items(dependencies, "mapping") for key, value in node.value if key.value == "pip"]
-    for node in _items(pips[-1], "scalar") if pips else ():
-        request.add(node.value, paste, line(node))
+    invalid = [node for node in _items(dependencies, "mapping") if any(key.value != "pip" for key, _ in node.value)]
+    invalid += [node for pip in pips for node in _items(pip, "mapping")]
+    invalid += [node for node in (dependencies, *pips) if node.id != "sequence" and node.value]
+    for node in _items(dependencies, "scalar"):
+        package = conda_requirement(node.value, paste.name, line(node))
+        wanted += [package] if package else []
+        if node.value and (not package or node.end_mark.line > node.start_mark.line):
+            invalid.append(node)
+    add_packages(notes, wanted)
+    for pip in {id(each): each for each in pips}.values():
+        for node in _items(pip, "scalar"):
+            request.add_or_note(node.value, paste, line(node))
+    request.read_projects()
+    paste.unread |= {f"{paste.name}:{line(node)}": _INVALID for node in invalid}
     python = notes.facts.get("python.version")
     notes.packages += request.packages(platform._replace(python=str(python)) if python else platform, paste.name)
-    describe_request(notes, request, paste.name)
+    describe_request(notes, request, paste)
     return notes

@@ -14,7 +14,7 @@ from itertools import pairwise
 from envaudit.model.snapshot import Gpu
 from envaudit.model.versions import normalise
 from envaudit.sources.pasted.interface import VERSION, Notes, Package, Platform
-from envaudit.sources.pasted.machines import gcc_in, machine_in, system_in
+from envaudit.sources.pasted.machines import gcc_in, machine_in, other_machines, system_in
 from envaudit.sources.pasted.paste import Paste
 
 _MAX_LENGTH = 12000
@@ -41,7 +41,9 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
     for block in blocks:
         for index in block.package_rows:
             paste.take(range(index, index + 1))
-    yield max(reversed(found), key=lambda notes: len(notes.facts) + len(notes.packages), default=Notes(""))
+    fullest = max(reversed(found), key=lambda notes: len(notes.facts) + len(notes.packages), default=Notes(""))
+    paste.unread |= other_machines(found, fullest, paste.name)
+    yield fullest
 
 
 class _Block:

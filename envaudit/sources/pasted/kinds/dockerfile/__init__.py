@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from envaudit.sources.pasted.interface import Notes, Platform
+from envaudit.sources.pasted.kinds.dockerfile.context import Files, find_context
 from envaudit.sources.pasted.kinds.dockerfile.stage import Stage
 from envaudit.sources.pasted.kinds.dockerfile.syntax import Instruction, assignments, expand, find_instructions
 from envaudit.sources.pasted.machines import machine_in
@@ -24,10 +25,12 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
 def _last_stage(instructions: list[Instruction], paste: Paste, platform: Platform) -> Stage:
     arguments: dict[str, str] = {}
     stages: dict[str, Stage] = {}
-    stage, count = None, 0
+    stage, count, context = None, 0, find_context(paste, instructions)
     for instruction in instructions:
         if instruction.keyword == "FROM":
-            stage, name = _begin(expand(instruction.text, arguments), instruction, stages, paste, platform)
+            stage, name = _begin(
+                expand(instruction.text, arguments), instruction, stages, Files(paste, context), platform
+            )
             stages[name] = stages[str(count)] = stage
             count += 1
         elif stage:
@@ -39,7 +42,7 @@ def _last_stage(instructions: list[Instruction], paste: Paste, platform: Platfor
 
 
 def _begin(
-    text: str, instruction: Instruction, stages: dict[str, Stage], paste: Paste, platform: Platform
+    text: str, instruction: Instruction, stages: dict[str, Stage], files: Files, platform: Platform
 ) -> tuple[Stage, str]:
     """The stage that a FROM opens, and its name."""
     options = " ".join(word for word in text.split() if word.startswith("--"))
@@ -47,7 +50,7 @@ def _begin(
     name = rest[-1].lower() if rest else ""
     if image and image.lower() in stages:
         return stages[image.lower()].copy(), name
-    stage = Stage(paste, platform._replace(machine=machine_in(options) or platform.machine))
+    stage = Stage(files, platform._replace(machine=machine_in(options) or platform.machine))
     stage.start_from(image, instruction.line, machine_in(options))
     return stage, name
 
@@ -57,11 +60,21 @@ def _apply(instruction: Instruction, stage: Stage, stages: dict[str, Stage], arg
         for name, value in assignments(instruction, stage.variables):
             if (value := arguments.get(name) if value is None else value) is not None:
                 stage.variables[name] = value
+                if instruction.keyword == "ENV":
+                    stage.environment[name] = value, instruction.line
+    elif instruction.keyword == "WORKDIR":
+        stage.files.enter(expand(instruction.text, stage.variables).strip("'\" "))
     elif instruction.keyword == "RUN":
         stage.run(instruction)
     elif instruction.keyword in ("COPY", "ADD"):
         text = expand(instruction.text, {**arguments, **stage.variables})
-        if not (source := re.search(r"--from=(\S+)", text)):
-            stage.copied += [word.strip('[],"') for word in text.split()[:-1] if not word.startswith("--")]
-        elif source[1].lower() in stages and _ENVIRONMENT_FOLDER.search(text[source.end() :]):
-            stage.packages.update(stages[source[1].lower()].packages)
+        source = re.search(r"--from=(\S+)", text)
+        other = stages.get(source[1].lower()) if source else None
+        if not source or other:
+            stage.files.copy(instruction._replace(text=text), other.files if other else None)
+        if source and _ENVIRONMENT_FOLDER.search(text[source.end() :]):
+            if other:
+                stage.packages.update(other.packages)
+                stage.unread.update(other.unread)
+            elif re.search(r"venv|-packages|/opt/conda", text[source.end() :]):
+                stage.skip(instruction.line, "it copies packages from another image")

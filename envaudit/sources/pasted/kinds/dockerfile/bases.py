@@ -30,6 +30,8 @@ def describe(image: str, notes: Notes, torch: Package) -> Iterator[Package]:
         notes.state("python.version", version[0])
     elif repository == "rocm/pytorch":
         notes.state("torch.accelerator", "rocm")
+    if re.search(r"(?:^|[/:-])(?:alpine|musl)", f"{repository}:{tag}") and "glibc" not in image:
+        notes.absent.add("host.glibc")
     if not plain:
         notes.unknown["torch"] = f"the base image at {place} depends on a build argument"
 

@@ -14,7 +14,9 @@ _FROM = re.compile(r"\s*FROM\s+(?:--\S+\s+)*(?P<image>[\w$\"]\S*)(?:\s+AS\s+\S+)
 _HEREDOC = re.compile(r"(?<!<)<<-?\s*['\"]?([A-Za-z_]\w*)")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?[-+]|//?)([^${}]*))?\})")
 _WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\([^()]*\)|\\.|[^\s;&|()"'\\])+|&&|\|\||[;&|()\n]""")
-_MAX_VALUE = 4096
+_MAX_VALUE = 8192
+_MAX_GAP = 100
+"""So many lines of other text end a Dockerfile."""
 SOFT_BREAK = "\r"
 """Stands where a line was continued, so that a word's line can be counted."""
 
@@ -23,6 +25,8 @@ class Instruction(NamedTuple):
     keyword: str
     text: str
     line: int
+    document: str = ""
+    """Its here-document, after as many empty lines as stand before it in the Dockerfile."""
 
 
 class Command(NamedTuple):
@@ -40,11 +44,13 @@ def find_instructions(paste: Paste) -> tuple[list[Instruction], range]:
     for index, line in enumerate(paste.lines):
         if index >= stop and len(line) < 1000 and (match := _FROM.fullmatch(line)):
             start = _first_argument(paste, index)
-            instructions, stop = _instructions(paste, start)
+            instructions, stop, invalid = _instructions(paste, start)
             keywords = {instruction.keyword for instruction in instructions}
             if "FROM" in keywords and (
                 keywords & {"RUN", "COPY", "CMD", "ENV"} or re.search(r"\w:[\w$]", match["image"])
             ):
+                for at in invalid:
+                    paste.skip(at, "it is not an instruction of a Dockerfile")
                 return instructions, range(start, stop)
     return [], range(0)
 
@@ -59,22 +65,31 @@ def _first_argument(paste: Paste, start: int) -> int:
     return start
 
 
-def _instructions(paste: Paste, index: int) -> tuple[list[Instruction], int]:
-    instructions, lines = [], paste.lines
-    while index < len(lines) and index not in paste.breaks:
-        if match := _INSTRUCTION.fullmatch(lines[index]):
-            text, stop = _continued(lines, index, match[2])
-            instructions.append(Instruction(match[1].upper(), text, paste.numbers[index]))
-            index = stop
-        elif lines[index].strip()[:1] in ("", "#"):
-            index += 1
-        else:
+def _instructions(paste: Paste, index: int) -> tuple[list[Instruction], int, list[int]]:
+    """The instructions from here on, the index after them, and the lines among them that are none."""
+    instructions, lines, stop = [], paste.lines, index
+    is_whole_file = bool(re.search(r"(?i)(?:docker|container)file[^/]*$", paste.name)) and not paste.breaks
+    invalid: list[int] = []
+    while index < len(lines) and paste.breaks.get(index) != "" and index - stop < _MAX_GAP:
+        match = _INSTRUCTION.fullmatch(lines[index])
+        is_after_other_text = bool(invalid) and invalid[-1] >= stop and not is_whole_file
+        if match and is_after_other_text and (match[1] == "FROM" or not match[1].isupper()):
             break
-    return instructions, index
+        if match:
+            text, document, stop = _continued(lines, index, match[2])
+            instructions.append(Instruction(match[1].upper(), text, paste.numbers[index], document))
+            index = stop
+            continue
+        if lines[index].strip()[:1] not in ("", "#") or index in paste.breaks:
+            invalid.append(index)
+        elif not invalid or invalid[-1] < stop:
+            stop = index + 1
+        index += 1
+    return instructions, stop, [at for at in invalid if at < stop or is_whole_file]
 
 
-def _continued(lines: list[str], index: int, first: str) -> tuple[str, int]:
-    """An instruction's text with its continuation lines and its here-document, and the index after them."""
+def _continued(lines: list[str], index: int, first: str) -> tuple[str, str, int]:
+    """An instruction's text with its continuation lines and its script, its here-document, and the index after them."""
     parts, index = [first], index + 1
     while parts[-1].endswith("\\") and index < len(lines):
         parts.append("\\" if lines[index].strip()[:1] in ("", "#") else lines[index])
@@ -83,10 +98,11 @@ def _continued(lines: list[str], index: int, first: str) -> tuple[str, int]:
     heredoc = _HEREDOC.search(text)
     end = next((at for at in range(index, len(lines)) if lines[at].strip() == heredoc[1]), None) if heredoc else None
     if end is None:
-        return text, index
+        return text, "", index
     is_script = re.fullmatch(r"(?:--\S+\s+)*(?:\S*sh(?: -\w+)*\s*)?<<\S+(?:\s+\S*sh\b.*)?", text)
     body = [re.sub(r"(?:^|\s)#.*", "", line) for line in lines[index:end]] if is_script else []
-    return "\n".join([text, *body]).replace("\\\n", SOFT_BREAK), end + 1
+    document = "\n" * index + "\n".join(lines[index:end])
+    return "\n".join([text, *body]).replace("\\\n", SOFT_BREAK), document, end + 1
 
 
 def expand(text: str, variables: Mapping[str, str]) -> str:
@@ -100,10 +116,15 @@ def expand(text: str, variables: Mapping[str, str]) -> str:
             return word if found else ""
         if found is not None and operator:
             old, _, new = word.partition("/")
-            return found.replace(old.lstrip("\\"), new, -1 if operator == "//" else 1)[:_MAX_VALUE]
+            return bounded(found.replace(old.lstrip("\\"), new, -1 if operator == "//" else 1))
         return match[0] if found is None else found
 
     return _VARIABLE.sub(value, text, 1000)
+
+
+def bounded(value: str) -> str:
+    """A value past the limit is as one that is not known."""
+    return value if len(value) <= _MAX_VALUE else "$TOO_LONG"
 
 
 def _unquoted(word: str) -> str:
@@ -117,7 +138,7 @@ def assignments(instruction: Instruction, variables: Mapping[str, str]) -> Itera
         words = [f"{words[0]}={' '.join(words[1:])}"]
     for word in words:
         name, equals, value = word.partition("=")
-        yield name, value[:_MAX_VALUE] if equals else None
+        yield name, bounded(value) if equals else None
 
 
 def commands(text: str, line: int) -> Iterator[Command]:

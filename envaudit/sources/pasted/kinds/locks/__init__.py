@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import sys
 from collections.abc import Iterator
 
 from envaudit.model.errors import InputError
@@ -12,8 +11,10 @@ from envaudit.sources.pasted.interface import Notes, Package, Platform
 from envaudit.sources.pasted.kinds.locks import poetry, pylock, uv
 from envaudit.sources.pasted.kinds.locks.lock import Lock, Table
 from envaudit.sources.pasted.paste import Paste
+from envaudit.sources.pasted.project import load_toml
 
 _ENTRY = re.compile(r"\s*\[\[ *packages? *\]\]")
+_ENTRY_NAME = re.compile(r'name = "[\w.-]+"')
 _TOML_LINE = re.compile(r"""\s*(?:$|#|\[+[\w."' -]+\]+ *(?:#.*)?$|[\w."'-]+ *= *["'\[{\dtf]|[\]{}"'])""")
 
 
@@ -25,6 +26,9 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
         if entries:
             span = _extent(paste, block, entries)
             notes = _notes(_parse(paste, span), [paste.numbers[index] + 1 for index in entries], paste.name, platform)
+            for index in block:
+                if index not in span and _ENTRY_NAME.fullmatch(paste.lines[index]):
+                    paste.skip(index, "it belongs to an entry whose [[package]] line is missing")
             paste.take(span)
             yield notes
 
@@ -40,13 +44,8 @@ def _extent(paste: Paste, block: range, entries: list[int]) -> range:
 
 
 def _parse(paste: Paste, span: range) -> Table:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
     try:
-        return tomllib.loads("\n".join(paste.lines[span.start : span.stop]))
+        return load_toml("\n".join(paste.lines[span.start : span.stop]))
     except (ValueError, RecursionError) as error:  # Its own message may quote an address with a password.
         line = re.search(r"at line (\d+)", str(error))
         place = paste.place(span.start + int(line[1]) - 1 if line else span.stop - 1)

@@ -14,7 +14,7 @@ from envaudit.sources.pasted.interface import Package, Platform
 from envaudit.sources.pasted.pip import FROM_TORCHS_INDEX, at_address, index_build
 
 Table = dict[str, Any]
-_MAX_EXTRAS = 32
+_MAX_EXTRAS = 256
 _WHEEL_SYSTEMS = {"windows": "win", "macos": "macosx"}
 _WHEEL_MACHINES = {"x86_64": "x86_64|amd64|universal2", "aarch64": "aarch64|arm64|universal2"}
 
@@ -51,7 +51,9 @@ class Lock(ABC):
         self.document = document
         self.requires_python = str(document.get("requires-python", ""))
         self.entries = [self._entry(table, line, name) for table, line in zip(document[self.key], lines, strict=False)]
-        self.extras = list(self.exclusive_extras())[:_MAX_EXTRAS]
+        self.extras = list(self.exclusive_extras())
+        if len(self.extras) > _MAX_EXTRAS:
+            raise InputError(f"{name} is over the limit of {_MAX_EXTRAS} extras and groups")
 
     def _entry(self, table: Table, line: int, name: str) -> Entry:
         version = str(table.get("version", "")) or None
@@ -59,7 +61,7 @@ class Lock(ABC):
             raise InputError(f"{name}:{line}: this entry of the lock file has no valid name and version")
         package = Package(normalise(table["name"]), version, line, "pip", file=name)
         if not version:
-            package = package._replace(doubt=f"{name}:{line} locks it with no version")
+            package = package._replace(doubt=f"{name}:{line} locks it with no version", unread="has no version")
         elif package.name in FROM_TORCHS_INDEX:
             package = package._replace(cuda=builds.flavour(local_tag(version)) or index_build(self.index_of(table)))
         return Entry(package, table, tuple(self.wheels_of(table)))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from envaudit.sources.pasted.interface import Notes, Platform
 from envaudit.sources.pasted.kinds.smi import failures, query, rows, table
+from envaudit.sources.pasted.machines import other_machines
 from envaudit.sources.pasted.paste import Paste
 
 
@@ -14,15 +15,18 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
     found = [
         notes
         for reader in (query.read_xml, query.read_text, table.read, table.read_list, rows.read, _read_version)
-        if (notes := _fullest(list(reader(paste))))
+        if (notes := _fullest(list(reader(paste)), paste))
     ]
     yield from failures.read(paste, found)
     yield from found
 
 
-def _fullest(runs: list[Notes]) -> Notes | None:
+def _fullest(runs: list[Notes], paste: Paste) -> Notes | None:
     """Of several runs, as in a log or under `watch`, the last that was not cut short."""
-    return max(reversed(runs), key=lambda notes: len(notes.gpus or ()), default=None)
+    fullest = max(filter(None, reversed(runs)), key=lambda notes: len(notes.gpus or ()), default=None)
+    if fullest:
+        paste.unread |= other_machines(runs, fullest, paste.name)
+    return fullest
 
 
 def _read_version(paste: Paste) -> Iterator[Notes]:

@@ -8,7 +8,9 @@ from collections.abc import Iterator
 
 from envaudit.sources.pasted.interface import Notes
 from envaudit.sources.pasted.kinds.smi.fields import gpu_from, key
-from envaudit.sources.pasted.paste import Paste
+from envaudit.sources.pasted.listing import NOT_A_ROW
+from envaudit.sources.pasted.machines import APART, other_machines
+from envaudit.sources.pasted.paste import Paste, is_prose
 
 _MODEL = r"(?:NVIDIA|Tesla|GeForce|Quadro|GRID|TITAN|A100|A30|A40|A10) ?[\w .()/-]{0,50}"
 _SHAPES = {
@@ -31,11 +33,23 @@ def read(paste: Paste) -> Iterator[Notes]:
             if not line or len(line) > 1 << 16:
                 continue
             if header := _header(line):
-                yield _notes(rows)
+                yield _notes(rows, paste)
                 rows, (columns, separator) = [], header
             elif row := (_row(line, columns, separator) if columns else None) or (not columns and _bare_row(line)):
                 rows.append((paste.numbers[index], row))
-        yield _notes(rows)
+            elif columns and _is_among_rows(paste, index, columns, separator):
+                paste.skip(index, NOT_A_ROW)
+        yield _notes(rows, paste)
+
+
+def _is_among_rows(paste: Paste, index: int, columns: list[str], separator: str) -> bool:
+    """Is this line, which is no row, where one should be? A spreadsheet's empty rows and a table's rules are not."""
+    before, line, after = [*paste.lines[max(index - 1, 0) : index + 2], "", ""][:3]
+    if not line.strip(' \t,;|:.…-"') or is_prose(line) or max(len(before), len(after)) > 1 << 16:
+        return False
+    follows = _header(before.strip()) or _row(before, columns, separator)
+    is_last = not after and paste.name.lower().endswith(".csv")
+    return bool(before and follows and (is_last or (after and _row(after, columns, separator))))
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -72,13 +86,25 @@ def _bare_row(line: str) -> dict[str, str] | None:
     return row if "name" in row and (len(row) > 1 or any(re.fullmatch(r"\d+ MiB", cell) for cell in cells)) else None
 
 
-def _notes(rows: list[tuple[int, dict[str, str]]]) -> Notes:
+def _notes(rows: list[tuple[int, dict[str, str]]], paste: Paste) -> Notes:
     notes = Notes("nvidia-smi --query-gpu")
     gpus: dict[object, dict[str, str]] = {}
+    drivers: dict[str, Notes] = {}
+    models: dict[object, str] = {}
     for line, row in rows:
         for version in (row.get("driver_version", ""), row.get("kmd_version", "")):
-            notes.state("driver.version", version.replace(",", ".") if version[:3].isdecimal() else None, line)
-        gpus[tuple(row[name] for name in _IDENTITIES if row.get(name)) or line] = row  # `--loop` repeats each GPU.
+            if version[:3].isdecimal():
+                own = Notes(notes.kind)
+                own.state("driver.version", version.replace(",", "."), line)
+                notes.state("driver.version", own.facts["driver.version"], line)
+                drivers.setdefault(version, own)
+        identity = tuple(row[name] for name in _IDENTITIES if row.get(name)) or line
+        model = row.get("name", "") if re.fullmatch(_MODEL, row.get("name", "")) else None
+        if model and models.setdefault(identity, model) != model:
+            paste.unread[f"{paste.name}:{line}"] = f"it shows another GPU in the place of an earlier one; {APART}"
+        else:
+            gpus[identity] = row  # `--loop` repeats each GPU.
+    paste.unread |= other_machines(list(drivers.values()), notes, paste.name)
     if rows and rows[0][1].keys() & {"name", "compute_cap"}:
         notes.list_gpus(map(gpu_from, gpus.values()), rows[0][0])
     return notes

@@ -10,6 +10,7 @@ from envaudit.model.snapshot import Gpu
 from envaudit.sources.pasted.interface import Notes
 from envaudit.sources.pasted.kinds.smi.fields import compute_mode
 from envaudit.sources.pasted.kinds.smi.query import state_driver
+from envaudit.sources.pasted.machines import APART
 from envaudit.sources.pasted.paste import Paste
 
 _BANNER = re.compile(
@@ -47,9 +48,18 @@ def read(paste: Paste) -> Iterator[Notes]:
         whole = all(heading in text[start:stop] for heading in ("MIG devices", "Processes"))
         notes.indices = tuple(rows)
         if rows:
+            _note_missing_rows(paste, start, stop)
             gpus = [_gpu(row, text, instances.count(row["index"]), whole) for row in rows.values()]
             notes.list_gpus(gpus, paste.number_at(next(iter(rows.values())).end()))
         yield notes
+
+
+def _note_missing_rows(paste: Paste, start: int, stop: int) -> None:
+    """Each GPU has a line with its name and one with its use. The second alone shows that a name was lost."""
+    for usage in _USAGE.finditer(paste.text, start, stop):
+        if usage["memory"] and not _ROW.search(paste.text, max(start, usage.start() - 600), usage.start()):
+            paste.skip(max(paste.index_at(usage.start()) - 1, 0), "it should name a GPU, and does not")
+        start = usage.end()
 
 
 def _system(tool: str, driver: str, heading: str) -> str | None:
@@ -78,7 +88,11 @@ def _gpu(row: re.Match[str], text: str, instances: int, whole: bool) -> Gpu:
 
 def read_list(paste: Paste) -> Iterator[Notes]:
     text = paste.text
-    rows = {int(row[1]): row for row in _LISTED.finditer(text)}
+    listed = list(_LISTED.finditer(text))
+    rows = {int(row[1]): row for row in listed}
+    for row in listed:
+        if row[2] != rows[int(row[1])][2]:
+            paste.skip(paste.index_at(row.start()), f"a later listing has another GPU in its place; {APART}")
     if not rows and "PyTorch" not in text:  # In a dump of the environment, such lines have a reader of their own.
         rows = {int(row[1]): row for row in _LISTED_WITHOUT_UUID.finditer(text)}
     notes = Notes("nvidia-smi -L")
