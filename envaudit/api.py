@@ -24,6 +24,7 @@ from envaudit.model.documents import document, snapshot_document
 from envaudit.model.errors import InputError, did_you_mean
 from envaudit.model.findings import Finding
 from envaudit.model.report import FailOn, Policy, Report
+from envaudit.model.scrub import scrubbed
 from envaudit.model.snapshot import Environment, Host, Target
 from envaudit.model.versions import normalise, package_name
 from envaudit.model.workload import Workload
@@ -114,7 +115,8 @@ def collect(
         from envaudit.sources.pasted import read_inputs
 
         host = collect(files=[target]).host if target else None
-        return read_inputs([os.fspath(file) for file in files], host and Host(os=host.os, machine=host.machine))
+        platform_of_target = host and Host(os=host.os, machine=host.machine)
+        return scrubbed(read_inputs([os.fspath(file) for file in files], platform_of_target))
     if image:
         from envaudit.sources.image import collect_image
 

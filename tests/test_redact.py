@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import pytest
 
 from envaudit.model.codec import encode
+from envaudit.model.explanation import LogLine
 from envaudit.model.findings import Finding, Prediction, Repair
 from envaudit.model.location import Location
 from envaudit.model.plan import Plan
@@ -161,3 +162,72 @@ def test_a_redacted_snapshot_is_judged_the_same(tmp_path):
     for key in ("rule", "severity", "summary"):
         assert [each[key] for each in before["findings"]] == [each[key] for each in after["findings"]]
     assert before["undecided"] == after["undecided"]
+
+
+def redacted_lines(*lines):
+    return [each.text for each in redact(tuple(LogLine(line, 1, "error") for line in lines))]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "srun: error: kestrel: task 0: Exited with exit code 1",
+        "srun: error: kestrel[01-04,07],quarry-2: tasks 0-7: Killed",
+        "srun: error: Node failure on kestrel17",
+        "slurmstepd: error: *** STEP 812.0 ON kestrel CANCELLED AT 2026-01-02T03:04:05 DUE TO TIME LIMIT ***",
+        "slurmstepd-kestrel: error: Detected 1 oom-kill event(s)",
+        "SLURM_JOB_NODELIST=kestrel[1,3],quarry",
+        "kestrel:123:456 [0] NCCL INFO Bootstrap : Using eth0:10.4.0.7<0>",
+        "socketProgress: Connection closed by remote peer kestrel.quarry.example<41234>",
+        "NCCL WARN socketStartConnect: Connect to fe80::20bd:9fae:1%eth0<4000> failed",
+        "[gloo/transport/tcp/pair.cc:534] Connection closed by peer [10.4.0.7]:43210",
+        "connect [2001:db8::20bd]:4000: refused, remote=[::ffff:10.4.0.7]:1",
+        "The client socket has timed out after 900s while trying to connect to (kestrel.quarry.internal, 29500).",
+        "[c10d] The client socket has failed to connect to [kestrel]:29500 (errno: 110).",
+        "The IPv6 network addresses of (kestrel, 29500) cannot be retrieved",
+        "TCPStore client failed to connect/validate to host kestrel:29500",
+        "The node 'kestrel.quarry.example_4242_0' has failed to send a keep-alive heartbeat",
+        "[kestrel:04242] *** Process received signal ***",
+        "[kestrel:4242 :0:4242] Caught signal 11 (Segmentation fault)",
+        "mpirun noticed that process rank 1 with PID 0 on node kestrel exited on signal 9 (Killed).",
+        "[proxy:0:1@kestrel] HYD_pmcd_pmip_control_cmd_cb: assert (!closed) failed",
+        "pdsh@kestrel: quarry: ssh exited with exit code 1",
+        "kestrel-b: RuntimeError: CUDA error",
+        "10.4.0.7: RuntimeError: CUDA error",
+        "ssh: connect to host kestrel port 22: Connection refused",
+        "(RayTrainWorker pid=4242, ip=10.4.0.7) RuntimeError: the worker 10.4.0.7 died",
+        "Jan  2 03:04:05 kestrel kernel: NVRM: Xid 79",
+        "HTTPSConnectionPool(host='kestrel', port=443): see http://quarry.example/",
+        "OSError: kestrel.quarry.svc.cluster.local does not answer",
+    ],
+)
+def test_hosts_and_addresses_in_a_log(line):
+    (redacted,) = redacted_lines(line)
+    assert not leaks(redacted) and "20bd" not in redacted
+    assert "host-1" in redacted
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "nvidia-cublas-cu12 12.4.5.8, cuDNN 9.1.0.70, curand 10.3.5.147, nvidia-curand-cu12==10.3.5.147",
+        "libcufft.so.10.3.0.75: version mismatch, found 10.3.0.75",
+        "[rank0]:[E ProcessGroupNCCL.cpp:1414] [socket.cpp:697] c10d::DistBackendError at c10::Error",
+        "RuntimeError: shape (batch, 4096) of x[0] on cuda:0 does not fit (size, 50257)",
+        "ModuleNotFoundError: No module named 'google.protobuf.internal'",
+        "python3: symbol lookup error: libfoo.so.1: undefined symbol: memcpy@GLIBC_2.14",
+        "failed to connect to [localhost]:29500, 127.0.0.1:29500 or 0.0.0.0:29500",
+    ],
+)
+def test_what_only_looks_like_a_host_stays(line):
+    assert redacted_lines(line) == [line]
+
+
+def test_a_host_has_one_pseudonym_throughout_a_log():
+    lines = "srun: error: n17: task 0", "host : n17.a.example", "N17 and n18 died", "srun: error: n[18-19]: tasks 1-2"
+    assert redacted_lines(*lines) == [
+        "srun: error: host-1: task 0",
+        "host : host-1",
+        "host-1 and host-2 died",
+        "srun: error: host-3: tasks 1-2",
+    ]

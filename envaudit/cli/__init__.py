@@ -54,6 +54,7 @@ def _dispatch(first: str | None) -> None:
 
 def _tell(fault: Exception) -> None:
     from envaudit.model.errors import InputError
+    from envaudit.model.secrets import without_secrets
     from envaudit.report.plain import printable
 
     if os.environ.get("ENVAUDIT_DEBUG") and not isinstance(fault, InputError):
@@ -65,5 +66,6 @@ def _tell(fault: Exception) -> None:
     elif isinstance(fault, MemoryError):
         message = "out of memory"
     else:
-        message = f"a fault in envaudit itself ({type(fault).__name__}: {fault}). ENVAUDIT_DEBUG=1 shows where."
+        told = without_secrets(f"{type(fault).__name__}: {fault}")
+        message = f"a fault in envaudit itself ({told}). ENVAUDIT_DEBUG=1 shows where."
     print(f"envaudit: {printable(message)}", file=sys.stderr)

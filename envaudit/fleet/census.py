@@ -17,6 +17,7 @@ from envaudit.model.documents import check_format, read_environment
 from envaudit.model.errors import InputError
 from envaudit.model.fleet import Unreadable
 from envaudit.model.report import Policy
+from envaudit.model.scrub import scrubbed
 from envaudit.model.snapshot import SCHEMA_VERSION, Environment
 from envaudit.model.workload import Workload
 from envaudit.report.metrics import moment
@@ -112,7 +113,7 @@ class Census:
 def _unpack(packed: bytes) -> Subject:
     env, workload, expect_gpus = json.loads(zlib.decompress(packed))
     return Subject(
-        read_environment({"schema_version": SCHEMA_VERSION, "environment": env}),
+        scrubbed(read_environment({"schema_version": SCHEMA_VERSION, "environment": env})),
         decode(Workload, workload, "workload"),
         decode(Policy, {"expect_gpus": expect_gpus}, "policy").expect_gpus,
     )

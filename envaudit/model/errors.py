@@ -4,9 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from envaudit.model.secrets import without_private_paths
+
 
 class InputError(Exception):
     """Bad usage or unreadable input. Its message is one line that names the cause; the command exits with 2."""
+
+    def __str__(self) -> str:
+        """The message may quote the input, and so a secret."""
+        return without_private_paths(super().__str__())
 
 
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:

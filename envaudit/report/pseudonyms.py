@@ -6,7 +6,8 @@ import hmac
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from envaudit.model.secrets import without_secrets
+from envaudit.model.secrets import without_tokens
+from envaudit.report.log_hosts import HOST_RANGE, addresses_in_log, hosts_in_log
 
 # Accounts and machines are often given these names. They identify nobody, and paths and messages are full of them.
 _COMMON = """
@@ -14,6 +15,7 @@ _COMMON = """
     envaudit envs etc gpu home host image lib lib64 linux local localhost miniconda nccl node numpy nvidia opt pip
     python python3 pytorch root runner share site src srv stubs system tmp torch triton ubuntu user users usr var venv
     windows wsl
+    client cluster compute head login main master server worker
 """
 _PUBLIC_SITES = (
     r"(?:^|\.)(?:pytorch\.org|pypi\.org|pythonhosted\.org|python\.org|nvidia\.com|anaconda\.(?:org|com)|github\.(?:com|io)"
@@ -35,6 +37,7 @@ _HOST_IN_LOG = (
     r"([\w.-]{1,253}):[0-9]+:[0-9]+ \[[0-9]+\] [^\n]{0,80}?NCCL|\bhost +: ([\w.-]+)|\w@([\w.-]+)(?::[~/]| ~)"
     r"|\b([0-9]{1,3}(?:\.[0-9]{1,3}){3})[:<][0-9]"
 )
+_NUMBER_OR_LOOPBACK = r"[0-9]+(?:\.[0-9]+){0,2}|127(?:\.[0-9]+){3}|0\.0\.0\.0"
 _WORD = r"[^\W_]+"
 _MAX_WORDS_IN_NAME = 16
 
@@ -58,6 +61,7 @@ class Pseudonyms:
         self._common = {*_COMMON.split(), *(term.lower() for term in terms)}
         self._hosts: dict[str, str] = {}
         self._host_spellings: dict[str, str] = {}
+        self._range_prefixes: set[str] = set()
         self._users: dict[str, str] = {}
         self._homes: dict[str, str] = {}
         self._uuids: dict[str, str] = {}
@@ -91,7 +95,7 @@ class Pseudonyms:
     def learn(self, text: str) -> None:
         """Take note of the hosts, users and UUIDs in a text, since other texts may name them in passing."""
         for host in re.finditer(_HOST_IN_LOG, text):
-            self.add_host("".join(host.groups("")))
+            self._add_mentioned("".join(host.groups("")))
         for user in re.findall(r"(?<![\w.-])([\w.-]+)@[\w.-]+(?::[~/]| ~)", text):
             self.add_user(user)
         for home in re.finditer(_HOME, text):
@@ -102,17 +106,46 @@ class Pseudonyms:
         for uuid in re.findall(_UUID, text):
             self._uuid(uuid)
 
+    def learn_log(self, text: str) -> None:
+        """As `learn`, for what a job printed. There, more forms are hosts than in our own prose."""
+        for address in addresses_in_log(text, self._common):
+            self.add_host(address, whole_only=True)
+        for host in remote_hosts([text]):
+            self._add_mentioned(host)
+        for host in hosts_in_log(text):
+            if ranged := "[" in host and re.match(HOST_RANGE, host):
+                self._range_prefixes.add(ranged[1])
+            elif not re.search(_PUBLIC_SITES, host.lower()):
+                self._add_mentioned(host)
+
+    def _add_mentioned(self, name: str) -> None:
+        """`node1` and `node1.example.com` are one machine, in whichever order they come."""
+        if not self._is_distinctive(name):
+            return
+        if known := self._host_spellings.get(name.lower().partition(".")[0]):
+            self._host_spellings.setdefault(name.lower(), known)
+        else:
+            self.add_host(name)
+
     def replace(self, text: str, names: bool = True) -> str:
         """The text with stand-ins. Without `names`, only for what its shape gives away."""
         if (text, names) not in self._done:
-            hidden = without_secrets(text).replace("://***@", "://")
+            hidden = without_tokens(text).replace("://***@", "://")
             hidden = re.sub(_SERIAL, r"\1SERIAL", hidden)
             hidden = re.sub(_UUID_OR_START, lambda found: self._uuid(found[0]), hidden)
             hidden = self._without_homes(hidden)
             if names:
-                hidden = re.sub(r"\S+", self._without_users, _replace_names(hidden, self._host_spellings))
+                hidden = _replace_names(self._without_ranges(hidden), self._host_spellings)
+                hidden = re.sub(r"\S+", self._without_users, hidden)
             self._done[text, names] = hidden
         return self._done[text, names]
+
+    def _without_ranges(self, text: str) -> str:
+        def stand_in(found: re.Match[str]) -> str:
+            is_new = found[1] in self._range_prefixes and found[0].lower() not in self._host_spellings
+            return self.host(found[0]) if is_new else found[0]
+
+        return re.sub(HOST_RANGE, stand_in, text) if self._range_prefixes else text
 
     def _without_homes(self, text: str) -> str:
         text = re.sub(_HOME, lambda home: home["parent"] + self.add_user(home["user"]), text)
@@ -132,7 +165,7 @@ class Pseudonyms:
         return _replace_names(found[0], hidden)
 
     def _is_distinctive(self, name: str) -> bool:
-        return len(name) > 1 and name.lower() not in self._common and not re.fullmatch(r"[0-9]+(?:\.[0-9]+){0,2}", name)
+        return len(name) > 1 and name.lower() not in self._common and not re.fullmatch(_NUMBER_OR_LOOPBACK, name)
 
     def _uuid(self, text: str) -> str:
         """The start of one UUID stays the start of its stand-in, and a start that fits several or none still does."""

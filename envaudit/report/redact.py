@@ -11,7 +11,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
+from envaudit.model.explanation import LogLine
 from envaudit.model.findings import Prediction
+from envaudit.model.probe import ProbeStep
 from envaudit.model.report import TargetVerdict
 from envaudit.model.snapshot import Environment, Host
 from envaudit.report.pseudonyms import Pseudonyms, remote_hosts, words
@@ -38,7 +40,7 @@ _USER_VARIABLES = ("USER", "USERNAME", "LOGNAME", "SUDO_USER")
 
 
 def redact(record: T, hosts: Iterable[str] = ()) -> T:
-    """A copy without host names, user names, home folders, UUIDs and serial numbers.
+    """A copy without host names, IP addresses, user names, home folders, UUIDs and serial numbers.
 
     `hosts` names hosts that the record only mentions. With a secret in ENVAUDIT_REDACT_KEY, a host has the same
     pseudonym in every record. Without one, hosts are numbered within this record, and a lone host is left nameless
@@ -56,6 +58,8 @@ def redact(record: T, hosts: Iterable[str] = ()) -> T:
     names.add_home(os.path.expanduser("~"))
     for variable in _USER_VARIABLES:
         names.add_user(os.environ.get(variable, ""))
+    for text in _printed(values):
+        names.learn_log(text)
     for text in dict.fromkeys(value for _, value in values if isinstance(value, str)):
         names.learn(text)
     nameless = not names.keyed and len({each.host.name for each in environments}) == 1
@@ -90,6 +94,15 @@ def _hosts(values: Iterable[tuple[str, Any]]) -> Iterator[str]:
                 yield value.target
 
 
+def _printed(values: Iterable[tuple[str, Any]]) -> Iterator[str]:
+    """What other programs wrote."""
+    for _, value in values:
+        if isinstance(value, LogLine):
+            yield value.text
+        elif isinstance(value, ProbeStep):
+            yield from filter(None, (value.text, value.output))
+
+
 def _names_hardware(target: str, hardware: Iterable[str | None]) -> bool:
     """Is it like `H100, driver 535`? Any other name of a target may be a node's."""
     spelled = "".join(words(" ".join(filter(None, hardware))))
@@ -102,6 +115,7 @@ def _names_hardware(target: str, hardware: Iterable[str | None]) -> bool:
 def _technical_terms(environments: Iterable[Environment]) -> Iterator[str]:
     for environment in environments:
         yield from environment.packages
+        yield from environment.packages.values()
         yield environment.source or ""
         for gpu in environment.gpus or ():
             yield from (gpu.name or "").split()

@@ -77,7 +77,7 @@ def test_what_version_py_tells(venv, stated, variables, expected):
         ),
         (
             '{"url": "https://secret@example.org/k", "vcs_info": {"vcs": "git", "commit_id": "1f"}}',
-            "git+https://example.org/k@1f",
+            "git+https://example.org/***@1f",
         ),
         ('{"url": 1}', None),
         ("[", None),

@@ -7,7 +7,7 @@ import re
 from typing import NamedTuple
 
 from envaudit.files import FileSystem
-from envaudit.model.secrets import without_credentials
+from envaudit.model.secrets import public_part, without_credentials
 from envaudit.model.versions import dotted, local_tag, normalise, tagged_cuda
 from envaudit.sources.ownership import Installed
 from envaudit.sources.paths import text_of
@@ -65,11 +65,10 @@ def is_editable(fs: FileSystem, installed: Installed) -> bool:
 
 
 def read_url(fs: FileSystem, installed: Installed) -> str | None:
-    """Where it was installed from, as pip would be told it, less any user, password, token or query."""
+    """Where it was installed from, as pip would be told it, less all that may hold a credential."""
     try:
         origin = json.loads(text_of(fs, f"{installed.record}/direct_url.json") or "{}")
-        url, repository = origin["url"], origin.get("vcs_info")
-        url = url if url.startswith("file:") else without_credentials(url)
+        url, repository = public_part(origin["url"]), origin.get("vcs_info")
         return f"{repository['vcs']}+{url}@{repository['commit_id']}" if repository else url
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         return None
@@ -82,7 +81,7 @@ def read_channel(fs: FileSystem, package: Installed) -> str | None:
             break
     else:
         return None
-    path = re.sub(r"^\w+://[^/]*|[?#].*", "", found[1])
+    path = re.sub(r"^\w+://[^/]*", "", without_credentials(found[1]))
     path = re.sub(r"/t/[^/]+|/(?:noarch|(?:linux|win|osx)-\w+)/?$", "", path).strip("/")
     if path.startswith("pkgs/"):
         return "defaults"

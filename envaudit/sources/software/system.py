@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 from envaudit.files import FileSystem
 from envaudit.model.platforms import machine_of
+from envaudit.model.secrets import is_secret_variable
 from envaudit.model.snapshot import Host
 from envaudit.sources.notes import Notes
 from envaudit.sources.paths import Shell, basename, names_in, resolved, settings_in, text_of
@@ -28,17 +29,21 @@ _PREFIXES = (
     "BNB",
 )
 _NAMES = (
-    *("LD_LIBRARY_PATH", "LD_PRELOAD", "PYTHONPATH", "PYTHONNOUSERSITE", "CC", "CXX", "GLIBC_TUNABLES"),
+    *(
+        "LD_LIBRARY_PATH",
+        "LD_PRELOAD",
+        "PYTHONPATH",
+        "PYTHONNOUSERSITE",
+        "PYTHONUSERBASE",
+        "CC",
+        "CXX",
+        "GLIBC_TUNABLES",
+    ),
     *("MKL_THREADING_LAYER", "MKL_SERVICE_FORCE_INTEL"),
     *("NVIDIA_DISABLE_REQUIRE", "NVIDIA_TF32_OVERRIDE", "NVIDIA_PRODUCT_NAME", "NVIDIA_BUILD_ID", "NVIDIA_CPU_ONLY"),
     *("NVIDIA_GDS", "NVIDIA_MOFED", "NVIDIA_NVSWITCH", "NVIDIA_GDRCOPY", "NVIDIA_IMEX_CHANNELS"),
 )
 _NVIDIA_ENDINGS = ("_DEVICES", "_VERSION", "_CAPABILITIES")
-_SECRET_WORDS = (
-    *("KEY", "TOKEN", "SECRET", "PASS", "PWD", "CRED", "AUTH", "COOKIE", "SESSION", "CERT", "SIGN", "LICEN"),
-    *("USER", "LOGIN", "_PAT_", "API", "URL", "URI"),
-)
-_SECRET_STARTS = ("nvapi-", "hf_", "ghp_", "github_pat_", "sk-", "eyJ")
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 
 
@@ -63,7 +68,7 @@ def bearing_variables(variables: Mapping[str, str]) -> dict[str, str]:
     return {
         name: value.encode(errors="replace").decode()
         for name, value in sorted(variables.items())
-        if _bears_on_cuda(name) and not _may_be_secret(name, value)
+        if _bears_on_cuda(name) and not is_secret_variable(name, value)
     }
 
 
@@ -71,10 +76,6 @@ def _bears_on_cuda(name: str) -> bool:
     if name.startswith("NVIDIA_"):  # NVIDIA's cloud services use this prefix too
         return name in _NAMES or name.startswith("NVIDIA_REQUIRE_") or name.endswith(_NVIDIA_ENDINGS)
     return name in _NAMES or name.partition("_")[0] in _PREFIXES
-
-
-def _may_be_secret(name: str, value: str) -> bool:
-    return any(word in f"{name}_" for word in _SECRET_WORDS) or "://" in value or value.startswith(_SECRET_STARTS)
 
 
 def _running() -> tuple[str, str | None]:

@@ -1,0 +1,34 @@
+"""A snapshot without the secrets that the text it was read from may hold, be that a paste or an older snapshot."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from envaudit.model.secrets import is_secret_variable, public_part, without_private_paths, without_secrets
+from envaudit.model.snapshot import Environment
+
+
+def scrubbed(env: Environment) -> Environment:
+    variables = env.host.variables and {
+        name: value for name, value in env.host.variables.items() if not is_secret_variable(name, value)
+    }
+    probe = env.probe and tuple(
+        replace(
+            step, text=step.text and without_secrets(step.text), output=step.output and without_secrets(step.output)
+        )
+        for step in env.probe
+    )
+    return replace(
+        env,
+        host=replace(env.host, variables=variables),
+        distributions=tuple(replace(each, url=each.url and public_part(each.url)) for each in env.distributions),
+        probe=probe,
+        unknown=_reasons(env.unknown),
+        unread=_reasons(env.unread),
+    )
+
+
+def _reasons(reasons: Mapping[str, str]) -> dict[str, str]:
+    """A key is a fact or a place such as `api_key:3`, which is no secret unless it is an address."""
+    return {public_part(key): without_private_paths(reason) for key, reason in reasons.items()}
