@@ -1,6 +1,8 @@
 # Audits your training image on every GPU node, every hour, and logs each report as one line:
 #
-#     kubectl logs -l app.kubernetes.io/name=envaudit -c audit --tail=1 | envaudit fleet -
+#     kubectl logs -l app.kubernetes.io/name=envaudit -c audit --tail=-1 --since=3h | envaudit fleet -
+#
+# Choose by time: --tail counts the pieces of 8 or 16 kB in which a node stores a line, and is 10 unless given.
 #
 # Set both images. The pod reserves no GPU: it sees them through NVIDIA_VISIBLE_DEVICES, which the NVIDIA runtime
 # ignores in unprivileged pods where accept-nvidia-visible-devices-envvar-when-unprivileged is false.

@@ -18,6 +18,7 @@ from envaudit.model.snapshot import Environment, Target
 from envaudit.model.workload import Workload
 from envaudit.rules import all_rules
 from envaudit.rules.case import Case
+from envaudit.rules.readings import outcomes
 from envaudit.rules.rule import Hit, Needs, Rule
 
 _Item = TypeVar("_Item", Finding, Undecided)
@@ -65,7 +66,7 @@ def _judge(case: Case, policy: Policy) -> _Judgement:
     hits: list[tuple[Rule, Hit]] = []
     undecided, decided = [], True
     for rule in all_rules():
-        for outcome in rule.test(case):
+        for outcome in outcomes(rule, case):
             if isinstance(outcome, Needs):
                 undecided.append(Undecided(rule.id, outcome.what, asked=outcome.asked))
                 decided = decided and not (rule.decisive or outcome.asked)

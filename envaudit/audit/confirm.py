@@ -134,7 +134,7 @@ def _trial(finding: Finding) -> _Trial | None:
 
 
 def _was_passed(trial: _Trial, steps: Sequence[ProbeStep], case: Case) -> bool:
-    """On every model of GPU that the host has, if it is a trial on GPUs: one that was hidden was not tried."""
+    """On every model of GPU that CUDA offers, if it is a trial on GPUs."""
     taken = [step for step in steps if step.package == trial.package and step.name in trial.steps]
     if any(step.went_wrong for step in taken):
         return False
@@ -142,5 +142,5 @@ def _was_passed(trial: _Trial, steps: Sequence[ProbeStep], case: Case) -> bool:
     if not trial.on_gpu:
         return all((name, None) in passed for name in trial.steps)
     tried = {step.capability for step in taken}
-    models = ({gpu.capability or "unknown" for gpu in case.env.gpus or ()} | tried) - {None}
+    models = ({gpu.capability or "unknown" for gpu in case.offered.values()} | tried) - {None}
     return bool(models) and all((name, model) in passed for name in trial.steps for model in models)

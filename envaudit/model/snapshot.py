@@ -96,6 +96,9 @@ class Driver:
     """The driver call that did not return before the deadline."""
     crashed_in: str | None = None
     """The driver call that killed the process that made it."""
+    container_mode: str | None = None
+    """How this machine's NVIDIA Container Toolkit gives the driver to containers, where it has one way only: `legacy`
+    (the runtime hook), `cdi` or `csv`."""
 
 
 @record
@@ -114,6 +117,8 @@ class Gpu:
     faults: tuple[str, ...] | None = None
     """Any of `lost`, `reset-required`, `no-permission`, `uncorrected-ecc`, `retirement-pending`, `remap-pending`,
     `remap-failed` and `fabric-not-ready`."""
+    offered: bool | None = None
+    """Whether CUDA offers it, or a MIG instance of it. Unknown where CUDA offers none at all."""
 
 
 @record
@@ -256,6 +261,11 @@ class Environment:
     def distribution(self, name: str) -> Distribution | None:
         """The copy of a package that Python would import."""
         return next((each for each in self.distributions if each.name == name and not each.shadowed), None)
+
+    @property
+    def is_image(self) -> bool:
+        """An image or a Dockerfile: its variables go with it to any host."""
+        return self.host.container == "image" or self.source == "dockerfile"
 
     def is_derived(self, fact: str) -> bool:
         return self.origins.get(fact, "").startswith(DERIVED)

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.build import Build, identify_build
 from envaudit.model.architectures import sm
-from envaudit.model.snapshot import WHAT_IF, Environment
+from envaudit.model.snapshot import WHAT_IF, Environment, Gpu
 from envaudit.model.versions import Numbers, Series, numbers, series
 from envaudit.model.workload import Workload
+from envaudit.rules.visibility import Offer, least_offers, offer_of
 
 
 class GpuGroup(NamedTuple):
@@ -76,9 +78,36 @@ class Case:
         return series(self.env.driver.cuda) or self.matrices.cuda.supported_by(self.env.driver.version)
 
     @cached_property
+    def offer(self) -> Offer:
+        return offer_of(self.env, self.matrices.gpus)
+
+    @cached_property
+    def offered(self) -> dict[int, Gpu]:
+        """The GPUs that CUDA offers or may offer, by NVML's index. The others cannot fail a job."""
+        indices = self.offer.certain | self.offer.possible
+        return {index: gpu for index, gpu in enumerate(self.env.gpus or ()) if index in indices}
+
+    @cached_property
+    def offered_env(self) -> Environment:
+        """The environment without the GPUs that CUDA does not offer."""
+        return replace(self.env, gpus=self.env.gpus and tuple(self.offered.values()))
+
+    @cached_property
+    def readings(self) -> tuple[Case, ...]:
+        """Where it is not known which models CUDA offers, a case for each that it may be. Otherwise none."""
+        least = least_offers(self.env.gpus or (), self.offer)
+        if least == [self.offered.keys()]:
+            return ()
+        cases = tuple(Case(self.env, self.knowledge, self.workload, self.expect_gpus) for _ in least)
+        for case, indices in zip(cases, least, strict=True):
+            case.offer = Offer(indices, count=self.offer.count)
+        return cases
+
+    @cached_property
     def gpus(self) -> tuple[GpuGroup, ...]:
+        """Those in `offered`."""
         groups: dict[tuple[str, Series | None], list[int]] = {}
-        for index, gpu in enumerate(self.env.gpus or ()):
+        for index, gpu in self.offered.items():
             capability = series(gpu.capability)
             name = gpu.name or (f"{sm(capability)} GPU" if capability else "unnamed GPU")
             groups.setdefault((name, capability), []).append(index)
@@ -88,19 +117,6 @@ class Case:
     def capabilities(self) -> tuple[tuple[GpuGroup, Series], ...]:
         """The groups whose capability is known."""
         return tuple((gpu, gpu.capability) for gpu in self.gpus if gpu.capability)
-
-    @cached_property
-    def hidden_gpus(self) -> frozenset[int]:
-        """Those that CUDA_VISIBLE_DEVICES is certain to hide. CUDA's own numbering is fastest first, not NVML's."""
-        gpus, chosen = self.env.gpus or (), self.env.variable("CUDA_VISIBLE_DEVICES")
-        if not chosen or self.env.target:
-            return frozenset()
-        items = [item.strip() for item in chosen.split(",")]
-        if all(item.startswith("GPU-") for item in items) and all(gpu.uuid for gpu in gpus):
-            return frozenset(i for i, gpu in enumerate(gpus) if not (gpu.uuid or "").startswith(tuple(items)))
-        if all(item.isdigit() for item in items) and self.env.variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID":
-            return frozenset(index for index in range(len(gpus)) if str(index) not in items)
-        return frozenset()
 
     @cached_property
     def torch_name(self) -> str:

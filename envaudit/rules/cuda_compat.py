@@ -30,7 +30,7 @@ class Outcome(NamedTuple):
 def judged_for_a_host(case: Case) -> bool:
     """Is this an image that has yet to start there? In a container that runs, the driver's own answers tell."""
     env = case.env
-    if env.host.container == "image" or env.source == "dockerfile":
+    if env.is_image:
         return True
     return case.driver_is_assumed and bool(env.host.container or env.variable("NVIDIA_REQUIRE_CUDA"))
 

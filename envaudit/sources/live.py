@@ -26,7 +26,7 @@ def collect_live(python: str | None = None, calling: bool = False) -> Environmen
         environment = collect_software(fs, os.environ, python, _working_folder(), calling)
         host = read_machine(fs, os.environ, environment.host, notes)
         transcript = query.result()
-    driver = read_driver(fs, transcript, notes)
+    driver = read_driver(fs, transcript, notes, os.environ)
     gpus = read_gpus(fs, transcript, host.pci_gpus, notes)
     environment = notes.onto(replace(environment, host=host, driver=driver, gpus=gpus))
     return describe_image(fs, environment) if host.container else environment

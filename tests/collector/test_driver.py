@@ -20,13 +20,14 @@ from tests.collector.standin import CUDA, H100, NVML
 from tests.support import REPOSITORY, clean_variables, run, run_json
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in is a Linux library")
+DISPLAY = "NVIDIA GeForce GTX 1050 Ti| sm=61 mib=4096"
 MODULE = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  535.104.05  Release Build  (builder@host)\n"
 
 
 def facts(tree, transcript, pci=None):
     fs, notes = FileSystem(str(tree.root)), Notes()
     return notes.onto(
-        Environment(driver=read_driver(fs, transcript, notes), gpus=read_gpus(fs, transcript, pci, notes))
+        Environment(driver=read_driver(fs, transcript, notes, {}), gpus=read_gpus(fs, transcript, pci, notes))
     )
 
 
@@ -54,7 +55,7 @@ def test_a_healthy_server(ask, libraries):
     assert found.driver == Driver("550.90.07", "12.4", None, f"{libraries}/{CUDA}", 0, 0, 2)
     uuid = "GPU-00000001-1111-2222-3333-444444444444"
     assert found.gpus[1] == Gpu(
-        "NVIDIA H100 80GB HBM3", "9.0", 81559, uuid, "00000000:02:00.0", False, None, "default", ()
+        "NVIDIA H100 80GB HBM3", "9.0", 81559, uuid, "00000000:02:00.0", False, None, "default", (), True
     )
     assert (found.absent, found.unknown, found.origins["gpus"]) == ((), {}, "NVML")
 
@@ -118,7 +119,7 @@ def test_a_mig_instance_does_not_lend_its_memory_to_its_gpu(ask):
 
 def test_a_mig_instance_that_libcuda_alone_shows_stands_for_its_gpu(ask, libraries, tmp_path):
     found = ask(only(CUDA, libraries, tmp_path), gpus=["NVIDIA A100-SXM4-40GB MIG 1g.5gb| sm=80 mib=4864"])
-    assert found.gpus == (Gpu("NVIDIA A100-SXM4-40GB", "8.0", mig=True),)
+    assert found.gpus == (Gpu("NVIDIA A100-SXM4-40GB", "8.0", bus_id="0000:01:00.0", mig=True, offered=True),)
 
 
 def test_mig_and_compute_modes(ask):
@@ -148,7 +149,11 @@ def test_an_old_driver_gives_the_capability_through_libcuda(ask, tmp_path):
 
 def test_a_jetson_has_no_nvml(ask, libraries, tmp_path):
     found = ask(only(CUDA, libraries, tmp_path), gpus=["Orin| sm=87 mib=30000"], pci={})
-    assert (found.gpus, found.driver.cuda, found.driver.nvml_status) == ((Gpu("Orin", "8.7", 30000),), "12.4", None)
+    assert (found.gpus, found.driver.cuda, found.driver.nvml_status) == (
+        (Gpu("Orin", "8.7", 30000, bus_id="0000:01:00.0", offered=True),),
+        "12.4",
+        None,
+    )
     assert (found.absent, found.unknown) == ((), {"driver.version": "NVML is not there"})
 
 
@@ -175,6 +180,22 @@ def test_a_stub_libcuda(ask):
 def test_hidden_gpus_are_still_listed(ask):
     found = ask(CUDA_VISIBLE_DEVICES="")
     assert (found.driver.cuda_status, found.driver.visible_gpus, len(found.gpus)) == (100, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "faults", "expected"),
+    [
+        ((H100, H100, H100), "", [False, True, False]),
+        ((DISPLAY, H100), "", [False, True]),
+        ((DISPLAY, H100), "cuDeviceGetPCIBusId=801", [False, True]),
+        ((DISPLAY, H100), "nvmlDeviceGetPciInfo=3", [False, True]),
+        ((DISPLAY, H100, H100), "cuDeviceGetPCIBusId=801", [False, None, None]),
+        ((DISPLAY, H100), "cuInit=100", [None, None]),
+    ],
+)
+def test_cuda_is_asked_which_gpus_it_offers(ask, gpus, faults, expected):
+    found = ask(gpus=gpus, faults=faults, STANDIN_FIRST="1", STANDIN_OFFERED="1")
+    assert [gpu.offered for gpu in found.gpus] == expected
 
 
 def test_proc_fills_in_after_an_upgrade_and_never_outranks_the_libraries(ask, tree):

@@ -2,17 +2,20 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 
 import pytest
 import yaml
 
+from envaudit.model.codec import encode
 from tests.collector import standin
 from tests.images import python, torch, write_tree
-from tests.support import REPOSITORY, clean_variables, run, run_json
+from tests.support import REPOSITORY, clean_variables, run, run_json, server
 
 pytestmark = pytest.mark.system
 DEPLOY = REPOSITORY / "deploy"
@@ -174,6 +177,37 @@ def test_the_kubernetes_files_fit_the_published_schemas(name):
     resource["spec"]["template"]["spec"]["initContainers"][0]["comand"] = []
     with pytest.raises(schemas.ValidationError):
         schemas.validate(resource, "1.31", strict=True)
+
+
+def kubectl_logs(options, lines, piece_size):
+    """As the kubelet reads a node's log, in which a long line is several records. `lines` maps hours ago to a line."""
+    records = [
+        (age, line[start : start + piece_size])
+        for age, line in lines.items()
+        for start in range(0, len(line), piece_size)
+    ]
+    tail, since = int(options.get("tail", 10)), float(options.get("since", "inf").removesuffix("h"))
+    return "".join(text for age, text in (records if tail < 0 else records[-tail:]) if age <= since)
+
+
+@pytest.mark.parametrize("piece_size", [8192, 16384])
+@pytest.mark.parametrize("file", [DEPLOY / "kubernetes/daemonset.yaml", REPOSITORY / "docs/monitoring.md"])
+def test_the_logs_command_brings_whole_reports(file, piece_size):
+    def line(hours_ago, torch):
+        time = (datetime.now(timezone.utc) - timedelta(hours=hours_ago)).strftime("%Y-%m-%dT%H:%M:%SZ")
+        packages = {f"package-{number}": "1.0.0" for number in range(1200)}
+        env = server(torch, host={"name": "node-1"}, packages=packages, collected_at=time)
+        return json.dumps({"schema_version": 1, "environment": encode(env)}) + "\n"
+
+    def verdicts(options):
+        log = kubectl_logs(options, lines, piece_size)
+        fleet = json.loads(run("fleet", "-", "--format", "json", input=log).stdout or "{}")
+        return [node["verdict"] for node in fleet.get("nodes", [])], fleet.get("unreadable")
+
+    lines = {age: line(age, "2.6.0+cu124") for age in (3.5, 2.5, 1.5)} | {0.5: line(0.5, "2.6.0+cpu")}
+    (command,) = re.findall(r"kubectl logs -l .*\| envaudit fleet -", file.read_text())
+    assert verdicts(dict(re.findall(r"--(\w+)=(\S+)", command))) == (["fail"], [])
+    assert verdicts({"tail": 1})[0] == []
 
 
 def test_the_containers_commands(tmp_path, pyz, driver, environments):

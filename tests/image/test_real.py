@@ -88,7 +88,8 @@ def test_what_skopeo_writes(scratch, copy):
 def test_a_build_step_agrees_with_the_image_that_it_builds(scratch):
     builder = real_images.Builder(scratch)
     call(sys.executable, REPOSITORY / "tools/build_pyz.py", "--output", scratch / "context/envaudit.pyz")
-    step = f"{sys._base_executable} /envaudit.pyz check {' '.join(TARGET)} --format json --output /report.json"
+    step = f"{sys._base_executable} /envaudit.pyz check {' '.join(TARGET)} --fail-on warning"
+    step += " --format json --output /report.json"
     lines = ["FROM oci:oci:base", "ENV NVIDIA_REQUIRE_CUDA=cuda>=12.8", "COPY envaudit.pyz /"]
     (scratch / "context/Dockerfile").write_text("\n".join([*lines, f"RUN {step}; test $? = 1"]))
     buildah = ["buildah", "--root", scratch / "store", "--runroot", scratch / "run", "--storage-driver", "vfs"]
@@ -96,5 +97,5 @@ def test_a_build_step_agrees_with_the_image_that_it_builds(scratch):
     subprocess.run([*buildah, "build", *options, scratch / "context"], cwd=builder.layout.parent, check=True)
     call(*buildah, "push", "app", f"docker-archive:{scratch}/app.tar")
     inside = json.loads((scratch / "built/report.json").read_text())
-    assert "driver/container-requirement" in alarms(inside, "error")
+    assert "driver/container-requirement" in alarms(inside, "warning")
     assert alarms(inside, "error", "warning") == alarms(check("--image", scratch / "app.tar"), "error", "warning")

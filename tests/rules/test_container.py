@@ -21,9 +21,9 @@ def nvidia_requires(cuda, *branches):
     return {"NVIDIA_REQUIRE_CUDA": " ".join([f"cuda>={cuda}", *older])}
 
 
-def in_image(variables=None, machine="x86_64", container="image", **facts):
+def in_image(variables=None, machine="x86_64", container="image", mode="legacy", driver="580.95.05", **facts):
     host = {"os": "linux", "machine": machine, "container": container, "variables": variables or {}}
-    return server(host=host, **facts)
+    return server(host=host, driver={"version": driver, "container_mode": mode}, **facts)
 
 
 def check(*arguments, **facts):
@@ -113,7 +113,7 @@ def test_requirement(gpu, driver, refused):
 def test_refusal_names_the_gpu_and_predicts_the_text():
     report = check(nvidia_requires("12.4", 535), gpu=[{"name": H100}, {"name": GEFORCE}], driver="535.104.05")
     finding = found(report, REQUIREMENT)
-    assert finding.evidence[-1] == "the host has driver 535.104.05, CUDA 12.2, RTX 4090"
+    assert finding.evidence[1] == "the host has driver 535.104.05, CUDA 12.2, RTX 4090"
     assert "unsatisfied condition: cuda>=12.4, please update your driver" in finding.predicts[0].text
     assert "NVIDIA_DISABLE_REQUIRE" in finding.remedy
 
@@ -200,10 +200,31 @@ def test_driver_capabilities(value, mended):
     assert (finding and finding.repairs[0].value) == mended
 
 
-@pytest.mark.parametrize(("value", "severity"), [("all", None), ("0,1", None), ("void", "note"), ("", "note")])
-def test_visible_devices(value, severity):
-    finding = found(check({"NVIDIA_VISIBLE_DEVICES": value}), "host/container-hides-gpus")
-    assert (finding and finding.severity) == severity
+@pytest.mark.parametrize(("value", "hides"), [("all", 0), ("0,1", 0), ("void", 1), ("", 1), ("none", 1), ("0,void", 1)])
+def test_visible_devices(value, hides):
+    image = in_image({"NVIDIA_VISIBLE_DEVICES": value}, gpu=None)
+    for gpus, expected in ((["H100"], "warning"), ([], "note")):
+        finding = found(api.check(image, gpus=gpus), "host/container-hides-gpus")
+        assert (finding and finding.severity) == (expected if hides else None)
+
+
+@pytest.mark.parametrize(
+    ("variables", "rule", "under_csv"),
+    [
+        ({"NVIDIA_REQUIRE_CUDA": "cuda>=13.1"}, REQUIREMENT, "warning"),
+        ({"NVIDIA_REQUIRE_CUDA": "12.4"}, REQUIREMENT, "warning"),
+        ({"NVIDIA_DRIVER_CAPABILITIES": "utility"}, "host/container-capabilities", None),
+        ({"NVIDIA_DRIVER_CAPABILITIES": "compute,gpu"}, "host/container-capabilities", None),
+    ],
+)
+def test_the_hooks_tests_are_as_sure_as_the_mode(variables, rule, under_csv):
+    for mode, severity in {"legacy": "error", None: "warning", "cdi": None, "csv": under_csv}.items():
+        assert alarms(check(variables, mode=mode)) == ([f"{severity} {rule}"] if severity else [])
+
+
+def test_cdi_does_not_save_a_torch_that_the_driver_cannot_run():
+    report = check(nvidia_requires("13.0"), torch="2.9.1+cu130", driver="550.54.15", mode="cdi")
+    assert alarms(report) == ["error driver/too-old"]
 
 
 @pytest.mark.parametrize(

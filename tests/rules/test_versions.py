@@ -402,13 +402,6 @@ def test_every_gpu_is_judged():
     assert finding.evidence[0] == "GPU 2 is sm_100"
 
 
-def test_a_gpu_that_is_certainly_hidden_is_no_error():
-    gpus = {"gpu": [{"name": "H100"}, {"name": "B200"}]}
-    assert alarms(check(with_variables(gpus, CUDA_VISIBLE_DEVICES="0"))) == ["error gpu/no-kernels"]
-    in_order = with_variables(gpus, CUDA_VISIBLE_DEVICES="0", CUDA_DEVICE_ORDER="PCI_BUS_ID")
-    assert alarms(check(in_order)) == ["warning gpu/no-kernels"]
-
-
 @pytest.mark.parametrize(
     ("env", "rule"),
     [

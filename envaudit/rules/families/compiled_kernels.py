@@ -20,13 +20,11 @@ _SOURCES = [pytorch_file("torch/cuda/__init__.py"), pytorch_file("torch/utils/cp
 
 
 def _with(case: Case, architectures: tuple[str, ...], level: Coverage) -> list[GpuGroup]:
-    """The visible GPUs that torch itself can use, and that these targets serve just so well."""
+    """The GPUs that torch itself can use, and that these targets serve just so well."""
     return [
         gpu
         for gpu, capability in case.capabilities
-        if coverage(architectures, capability, case.build.cuda) == level
-        and served(case, capability) is not False
-        and not set(gpu.indices) <= case.hidden_gpus
+        if coverage(architectures, capability, case.build.cuda) == level and served(case, capability) is not False
     ]
 
 

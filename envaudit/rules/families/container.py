@@ -13,6 +13,7 @@ from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _VARIABLES = "https://github.com/NVIDIA/nvidia-container-toolkit/blob/main/internal/config/image/cuda_image.go"
 _HOOK = "https://github.com/NVIDIA/nvidia-container-toolkit/tree/main/cmd/nvidia-container-runtime-hook"
+_MODES = "https://github.com/NVIDIA/nvidia-container-toolkit/blob/main/internal/info/auto.go"
 _DOCKER = "https://github.com/moby/moby/blob/master/daemon/devices_nvidia_linux.go"
 
 _REFUSAL = "nvidia-container-cli: requirement error: "
@@ -36,6 +37,15 @@ _NO_DEVICE = Prediction.literal("no CUDA-capable device is detected")
 
 _CAPABILITIES = frozenset(("compute", "compat32", "graphics", "utility", "video", "display", "ngx"))
 _IMAGE_NEEDS_NEWER_DRIVER = "image-driver"
+_UNDER_THE_HOOK = "the host starts containers through NVIDIA's runtime hook, which tests this"
+_NOT_UNDER_CDI = "NVIDIA's runtime hook tests this; CDI, the default from Container Toolkit 1.18, does not"
+
+
+def _from_the_hook(case: Case, hit: Hit, perhaps: str) -> Hit:
+    """`hit` is what the runtime hook does. `perhaps` is its summary for a host that may not use the hook."""
+    if case.env.driver.container_mode == "legacy":
+        return hit._replace(evidence=[*hit.evidence, _UNDER_THE_HOOK])
+    return hit._replace(severity="warning", summary=perhaps, evidence=[*hit.evidence, _NOT_UNDER_CDI], certain=False)
 
 
 @rule(
@@ -43,15 +53,16 @@ _IMAGE_NEEDS_NEWER_DRIVER = "image-driver"
     "The container runtime refuses the image on this driver",
     remedy="Build on a CUDA base image that the driver supports, or upgrade the driver.",
     symptoms=[_UNSATISFIED, _INVALID],
-    sources=["https://github.com/NVIDIA/libnvidia-container/blob/main/src/cli/dsl.c", _VARIABLES],
+    sources=["https://github.com/NVIDIA/libnvidia-container/blob/main/src/cli/dsl.c", _VARIABLES, _MODES],
     decisive=True,
 )
 def container_requirement(case: Case) -> Outcomes:
-    """Before a container starts, `docker run --gpus` tests the image's NVIDIA_REQUIRE_* variables against the host's
+    """Before a container starts, NVIDIA's runtime hook tests the image's NVIDIA_REQUIRE_* variables against the host's
     driver and each GPU. `cuda>=12.8` compares the minor version too, so it refuses drivers that torch itself would
     run on. cuda-compat does not enter the test: images that carry it list the brands and branches it serves as
-    alternatives. Runtimes that add GPUs through CDI skip the test."""
-    if not cuda_compat.meets_the_runtime(case):
+    alternatives. CDI, the runtime's default from Container Toolkit 1.18, skips the test, so this is an error only
+    where the host is known to use the hook."""
+    if not cuda_compat.meets_the_runtime(case) or case.env.driver.container_mode == "cdi":
         return
     for name, expression in requirements(case.env.host.variables or {}).items():
         try:
@@ -59,7 +70,8 @@ def container_requirement(case: Case) -> Outcomes:
         except InvalidExpression as term:
             summary = f"The container runtime cannot read {name}, and will not start the image"
             remedy = f"Correct {name}: its terms are cuda, driver, arch and brand, as in `cuda>=12.4`."
-            yield Hit("error", summary, [f"{name} holds `{term}`"], [_INVALID], remedy=remedy)
+            hit = Hit("error", summary, [f"{name} holds `{term}`"], [_INVALID], remedy=remedy)
+            yield _from_the_hook(case, hit, f"Some container runtimes cannot read {name}, and will not start the image")
             continue
         if False in answers.values():
             yield _refusal(case, name, expression, [gpu for gpu, answer in answers.items() if gpu and answer is False])
@@ -103,7 +115,7 @@ def _refusal(case: Case, name: str, expression: str, gpus: list[GpuGroup]) -> Hi
     remedy = container_requirement.remedy
     if _runs_without_the_test(case):
         remedy += " This torch runs on that driver, so starting it with NVIDIA_DISABLE_REQUIRE=true also works."
-    return Hit(
+    hit = Hit(
         "error",
         f"The container runtime will not start this image: it requires {first}",
         [demand, f"the host has {', '.join(host)}"],
@@ -113,6 +125,7 @@ def _refusal(case: Case, name: str, expression: str, gpus: list[GpuGroup]) -> Hi
         remedy=remedy,
         repairs=[Repair("manual", f"Build on a base image that this host meets, or give the host {first}")],
     )
+    return _from_the_hook(case, hit, f"Some container runtimes will not start this image: it requires {first}")
 
 
 def _runs_without_the_test(case: Case) -> bool:
@@ -179,32 +192,35 @@ def compat_unusable(case: Case) -> Outcomes:
     "The image does not ask for the driver's compute libraries",
     remedy="Set NVIDIA_DRIVER_CAPABILITIES=compute,utility in the image, with any others that it needs.",
     symptoms=[_UNSUPPORTED, _NO_DRIVER],
-    sources=[_HOOK, _DOCKER],
+    sources=[_HOOK, _DOCKER, _MODES],
 )
 def container_capabilities(case: Case) -> Outcomes:
-    """The container runtime mounts only the parts of the driver that NVIDIA_DRIVER_CAPABILITIES names, and
+    """NVIDIA's runtime hook mounts only the parts of the driver that NVIDIA_DRIVER_CAPABILITIES names, and
     `docker run --gpus all` leaves the image's value as it is. Without `compute` there is no libcuda, although
-    nvidia-smi may work. A name that the runtime does not know stops the container."""
+    nvidia-smi may work. A name that the hook does not know stops the container. CDI, the runtime's default from
+    Container Toolkit 1.18, mounts libcuda whatever the value."""
     value = case.env.variable("NVIDIA_DRIVER_CAPABILITIES")
-    if not value or not cuda_compat.meets_the_runtime(case):
+    if not value or not cuda_compat.meets_the_runtime(case) or case.env.driver.container_mode in ("cdi", "csv"):
         return
     named = {name.strip() for name in value.split(",")} - {""}
     unknown = sorted(named - _CAPABILITIES)
     if "all" in named or ("compute" in named and not unknown):
         return
-    summary = (
-        f"The container runtime does not know the driver capability `{unknown[0]}`"
-        if unknown
-        else "The container will get no libcuda: NVIDIA_DRIVER_CAPABILITIES lacks compute"
-    )
+    if unknown:
+        summary = f"The container runtime does not know the driver capability `{unknown[0]}`"
+        perhaps = f"Some container runtimes refuse the driver capability `{unknown[0]}`"
+    else:
+        summary = "The container will get no libcuda: NVIDIA_DRIVER_CAPABILITIES lacks compute"
+        perhaps = "The container may get no libcuda: NVIDIA_DRIVER_CAPABILITIES lacks compute"
     mended = ",".join(sorted(named & _CAPABILITIES | {"compute", "utility"}))
-    yield Hit(
+    hit = Hit(
         "error",
         summary,
         [f"NVIDIA_DRIVER_CAPABILITIES={value}"],
         [_UNSUPPORTED if unknown else _NO_DRIVER],
         repairs=[Repair("set", "NVIDIA_DRIVER_CAPABILITIES", mended)],
     )
+    yield _from_the_hook(case, hit, perhaps)
 
 
 @rule(
@@ -215,10 +231,19 @@ def container_capabilities(case: Case) -> Outcomes:
 )
 def container_hides_gpus(case: Case) -> Outcomes:
     """With NVIDIA_VISIBLE_DEVICES empty, `void` or `none`, `--runtime=nvidia` alone gives the container no GPU.
-    `--gpus` and Kubernetes' device plugin replace the value, so it is often harmless."""
+    `--gpus`, a CDI device and Kubernetes' device plugin override the value, so it is never an error."""
     value = case.env.variable("NVIDIA_VISIBLE_DEVICES")
-    if value is not None and case.env.host.container == "image" and value.strip() in ("", "void", "none"):
-        yield Hit("note", "The image gets no GPU unless it is started with some", [f"NVIDIA_VISIBLE_DEVICES={value}"])
+    if value is None or not case.env.is_image:
+        return
+    named = {name.strip() for name in value.split(",")} - {""}
+    if named <= {"none"} or "void" in named:
+        yield Hit(
+            "warning" if case.env.target or case.gpus else "note",
+            "The image gets no GPU unless it is started with some",
+            [f"NVIDIA_VISIBLE_DEVICES={value}"],
+            [_NO_DEVICE if named == {"none"} else _NO_DRIVER],
+            certain=False,
+        )
 
 
 @rule(

@@ -90,7 +90,7 @@ def gpu_too_old(case: Case) -> Outcomes:
     if not version or not line or case.build.accelerator not in (None, "cuda") or case.is_absent("torch"):
         return
     lowest = lines[line].lowest_capability
-    gpus = [gpu for gpu, has in case.capabilities if has < lowest and not set(gpu.indices) <= case.hidden_gpus]
+    gpus = [gpu for gpu, has in case.capabilities if has < lowest]
     if not gpus:
         return
     major, minor, patch = release_numbers(version)

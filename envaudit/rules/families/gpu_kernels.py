@@ -101,8 +101,6 @@ def _no_kernels_hit(case: Case, unserved: list[tuple[GpuGroup, Series]]) -> Hit:
     if all(variant.inferred for variant in variants):
         evidence.append("that list is inferred from neighbouring builds, not read from this one")
     doubts = ["its version names no build, so it is taken to be PyPI's default for Linux"] * case.build.presumed
-    if {index for gpu in gpus for index in gpu.indices} <= case.hidden_gpus:
-        doubts.append("CUDA_VISIBLE_DEVICES hides them, for as long as it is set so")
     if all(_may_run_under_newer_driver(case, capability) for _, capability in unserved):
         doubts.append("torch warns of this, but JetPack's driver for CUDA 13 has been seen to run sm_80 kernels there")
     warning = _start_up_warning(gpus[0].name, unserved[0][1])

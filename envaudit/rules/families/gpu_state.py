@@ -9,6 +9,7 @@ from envaudit.model.snapshot import GPU_COUNT
 from envaudit.rules.case import Case, labels, spans
 from envaudit.rules.families.driver_state import CUDA_NO_DEVICE, CUDA_NOT_READY, NO_GPUS
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
+from envaudit.rules.visibility import model_of, named_devices
 
 BAD_ORDINAL = Prediction("RuntimeError: CUDA error: invalid device ordinal", r"invalid device ordinal")
 LOST = Prediction(
@@ -22,6 +23,8 @@ BUSY = Prediction(
 )
 _MEMORY_ERRORS = "https://docs.nvidia.com/deploy/a100-gpu-mem-error-mgmt/index.html"
 _NVML = "https://docs.nvidia.com/deploy/nvml-api/index.html"
+_VARIABLES = "https://docs.nvidia.com/deploy/topics/topic_5_2_1.html"
+_MOST_INSTANCES = 7
 
 
 class _Fault(NamedTuple):
@@ -31,6 +34,8 @@ class _Fault(NamedTuple):
     predicts: tuple[Prediction, ...]
 
 
+_MILDER: dict[Severity, Severity] = {"error": "warning", "warning": "note", "note": "note"}
+_OUT_OF_THE_IMAGE = "Take CUDA_VISIBLE_DEVICES out of the image's ENV, or set it to GPUs as the container starts."
 _RESET = "As root, with no job running: nvidia-smi --gpu-reset, or reboot."
 _FAULTS = {
     "reset-required": _Fault("error", "needs a reset", _RESET, (BUSY,)),
@@ -45,6 +50,16 @@ _FAULTS = {
 
 def _with_fault(case: Case, fault: str) -> list[int]:
     return [index for index, gpu in enumerate(case.env.gpus or ()) if fault in (gpu.faults or ())]
+
+
+def _left_out(case: Case) -> set[int]:
+    """The GPUs that CUDA_VISIBLE_DEVICES leaves out, while CUDA offers all that it names."""
+    named = named_devices(case.env.variable("CUDA_VISIBLE_DEVICES") or "")
+    if not named or case.offer.count != len(named):
+        return set()
+    # CUDA numbers the GPUs without a lost one, so only its own count shows that it started.
+    doubted = [] if case.env.driver.visible_gpus else _with_fault(case, "lost")
+    return set(range(len(case.env.gpus or ()))) - {*case.offered, *doubted}
 
 
 def _named(indices: list[int]) -> str:
@@ -66,7 +81,8 @@ def _manual(severity: Severity, summary: str, evidence: str, step: str, cause: s
 def lost(case: Case) -> Outcomes:
     """The driver still counts the GPU and cannot reach it. That can keep CUDA from starting on the others too."""
     if indices := _with_fault(case, "lost"):
-        hit = _manual("error", f"{_named(indices)} is lost", "NVML cannot reach it", lost.remedy, "gpu-count")
+        severity: Severity = "warning" if _left_out(case).issuperset(indices) else "error"
+        hit = _manual(severity, f"{_named(indices)} is lost", "NVML cannot reach it", lost.remedy, "gpu-count")
         yield hit._replace(predicts=[LOST, BAD_ORDINAL])
 
 
@@ -85,7 +101,8 @@ def faulty(case: Case) -> Outcomes:
         explained = name == "fabric-not-ready" and case.env.driver.cuda_status == CUDA_NOT_READY
         if not explained and (indices := _with_fault(case, name)):
             summary = f"{_named(indices)} {fault.meaning}"
-            hit = _manual(fault.severity, summary, f"NVML reports {name} for GPU {spans(indices)}", fault.step)
+            severity = _MILDER[fault.severity] if _left_out(case).issuperset(indices) else fault.severity
+            hit = _manual(severity, summary, f"NVML reports {name} for GPU {spans(indices)}", fault.step)
             yield hit._replace(predicts=fault.predicts, cause="gpu-memory" if ECC in fault.predicts else None)
 
 
@@ -100,10 +117,11 @@ def unavailable(case: Case) -> Outcomes:
     """In compute mode `prohibited` no process may use the GPU, and in `exclusive` only one. With MIG on, CUDA sees
     only the instances that have been created.
     """
-    gpus = list(enumerate(case.env.gpus or ()))
+    left_out = _left_out(case)
+    gpus = [(index, gpu) for index, gpu in enumerate(case.env.gpus or ()) if index not in left_out]
     prohibited = [index for index, gpu in gpus if gpu.compute_mode == "prohibited"]
     empty = [index for index, gpu in gpus if gpu.mig and gpu.mig_instances == 0]
-    usable = {index for index, _ in gpus} - case.hidden_gpus - {*prohibited, *empty}
+    usable = case.offered.keys() - {*prohibited, *empty}
     severity: Severity = "warning" if usable else "error"
     if prohibited:
         step = "As root: nvidia-smi --compute-mode=DEFAULT"
@@ -127,12 +145,23 @@ def unavailable(case: Case) -> Outcomes:
 )
 def hidden(case: Case) -> Outcomes:
     """CUDA reads CUDA_VISIBLE_DEVICES up to its first wrong item, and an empty value hides every GPU. nvidia-smi
-    ignores the variable, so it shows them all the same.
+    ignores the variable, so it shows them all the same. An image's own value holds on every host, whatever GPUs the
+    container is given.
     """
     driver, chosen, gpus = case.env.driver, case.env.variable("CUDA_VISIBLE_DEVICES"), case.env.gpus
     setting = f"CUDA_VISIBLE_DEVICES is {chosen!r}"
     unset = [Repair("unset", "CUDA_VISIBLE_DEVICES")]
-    if driver.cuda_status == CUDA_NO_DEVICE or (driver.cuda_status == 0 and driver.visible_gpus == 0):
+    if case.env.is_image and chosen is not None and case.offer.count == 0:
+        yield Hit(
+            "error" if case.env.target or gpus else "warning",
+            "The image's CUDA_VISIBLE_DEVICES hides every GPU",
+            [f"{setting} in the image, and `docker run --gpus` does not change it"],
+            [NO_GPUS],
+            cause="cuda-start",
+            remedy=_OUT_OF_THE_IMAGE,
+            repairs=[Repair("manual", _OUT_OF_THE_IMAGE)],
+        )
+    elif driver.cuda_status == CUDA_NO_DEVICE or (driver.cuda_status == 0 and driver.visible_gpus == 0):
         if chosen is not None and gpus:
             evidence = [setting, f"the GPUs are numbered {spans(range(len(gpus)))}"]
             yield Hit(
@@ -147,9 +176,34 @@ def hidden(case: Case) -> Outcomes:
         named = len([item for item in chosen.split(",") if item.strip()])
         if driver.visible_gpus < named:
             evidence = [setting, f"CUDA offers {driver.visible_gpus} of those {named}"]
-            yield Hit(
-                "warning", "CUDA_VISIBLE_DEVICES names a GPU that is not there", evidence, [BAD_ORDINAL], repairs=unset
-            )
+            valid = Repair("set", "CUDA_VISIBLE_DEVICES", ",".join(chosen.split(",")[: driver.visible_gpus]))
+            summary = "CUDA_VISIBLE_DEVICES names a GPU that is not there"
+            yield Hit("warning", summary, evidence, [BAD_ORDINAL], repairs=[valid] if _unjudged(case) else unset)
+
+
+def _unjudged(case: Case) -> dict[int, str]:
+    """The names of the GPUs of which CUDA offers none of the same model."""
+    models = {model_of(gpu) for gpu in case.offered.values()}
+    gpus = enumerate(case.env.gpus or ())
+    return {index: gpu.name for index, gpu in gpus if gpu.name and model_of(gpu) not in models}
+
+
+@rule(
+    "gpu/not-offered",
+    "A GPU that CUDA does not offer was not judged",
+    remedy="If jobs are to use it, check again with a CUDA_VISIBLE_DEVICES that includes it.",
+    sources=[_VARIABLES, pytorch_file("torch/cuda/__init__.py")],
+)
+def not_offered(case: Case) -> Outcomes:
+    """A card that CUDA does not offer, such as an old one for the display, cannot fail a job. Indices in
+    CUDA_VISIBLE_DEVICES count from the fastest GPU, and follow nvidia-smi's only with CUDA_DEVICE_ORDER=PCI_BUS_ID.
+    """
+    if unjudged := _unjudged(case):
+        chosen = case.env.variable("CUDA_VISIBLE_DEVICES")
+        evidence = [f"GPU {index} is the {name}" for index, name in unjudged.items()]
+        if chosen:
+            evidence.append(f"CUDA_VISIBLE_DEVICES is {chosen!r}")
+        yield Hit("note", f"CUDA does not offer GPU {spans(unjudged)}, so it was not judged", evidence)
 
 
 @rule(
@@ -160,22 +214,45 @@ def hidden(case: Case) -> Outcomes:
     sources=[_NVML],
 )
 def too_few(case: Case) -> Outcomes:
-    """A GPU that failed at boot is simply not listed, so only `--expect-gpus` can tell that it is missing."""
-    expected, env = case.expect_gpus, case.env
-    if not expected or env.target:
+    """A GPU that failed at boot is simply not listed, so only `--expect-gpus` can tell that it is missing. What counts
+    is the devices that CUDA offers, of which a MIG instance is one.
+    """
+    expected, env, offered = case.expect_gpus, case.env, case.offer.count
+    if not expected or (offered or 0) >= expected:
         return
-    if env.gpus is None or (GPU_COUNT in env.unknown and len(env.gpus) < expected):
-        yield Needs("the list of GPUs, to count them")
-    elif len(env.gpus) < expected:
-        on_bus = f", and the PCI bus has {len(env.host.pci_gpus)}" if env.host.pci_gpus else ""
-        summary = f"{len(env.gpus)} of the {expected} expected GPUs are here"
-        yield _manual("error", summary, f"{len(env.gpus)} are listed{on_bus}", too_few.remedy, "gpu-count")
-    elif 0 < (env.driver.visible_gpus or 0) < expected and not any(gpu.mig for gpu in env.gpus):
-        chosen = env.variable("CUDA_VISIBLE_DEVICES")
-        evidence = f"{len(env.gpus)} are listed" + (f"; CUDA_VISIBLE_DEVICES is {chosen!r}" if chosen else "")
-        summary = f"CUDA offers {env.driver.visible_gpus} of the {expected} expected GPUs"
-        hit = _manual("error", summary, evidence, too_few.remedy, "gpu-count")
-        yield hit._replace(repairs=[Repair("unset", "CUDA_VISIBLE_DEVICES")], remedy=hidden.remedy) if chosen else hit
+    gpus = env.gpus or ()
+    at_most = sum((gpu.mig_instances or _MOST_INSTANCES) if gpu.mig else 1 for gpu in gpus)
+    is_listed = env.gpus is not None and GPU_COUNT not in env.unknown and bool(gpus or not env.target)
+    if is_listed and at_most < expected and offered in (None, 0, at_most):
+        on_bus = f", and the PCI bus has {len(env.host.pci_gpus)}" if env.host.pci_gpus and not env.target else ""
+        summary = f"{at_most} of the {expected} expected GPUs are here"
+        yield _manual("error", summary, f"{len(gpus)} are listed{on_bus}", too_few.remedy, "gpu-count")
+    elif offered:
+        yield _offers_too_few(case, f"CUDA offers {offered} of the {expected} expected GPUs")
+    elif not is_listed and len(gpus) < expected:
+        how = f"the target's number of GPUs, as in --gpu {expected}xH100" if env.target else "the list of GPUs"
+        yield Needs(f"{how}, for --expect-gpus", asked=True)
+    elif offered is None and expected > 1 and any(gpu.mig for gpu in gpus):
+        yield Needs("how many devices CUDA offers with MIG on, for --expect-gpus", asked=True)
+
+
+def _offers_too_few(case: Case, summary: str) -> Hit:
+    gpus, chosen = case.env.gpus or (), case.env.variable("CUDA_VISIBLE_DEVICES")
+    evidence = [f"{len(gpus)} are listed"] if gpus else []
+    step, repairs = too_few.remedy, []
+    if partitioned := [index for index, gpu in enumerate(gpus) if gpu.mig]:
+        evidence.append(f"MIG is on for GPU {spans(partitioned)}")
+        step = (
+            "As root, turn MIG off (nvidia-smi -mig 0): before driver 570, CUDA offers one instance and no other GPU."
+        )
+    if chosen:
+        evidence.append(f"CUDA_VISIBLE_DEVICES is {chosen!r}")
+    if chosen and not partitioned:
+        step = _OUT_OF_THE_IMAGE if case.env.is_image else hidden.remedy
+        if not case.env.is_image and not _unjudged(case):
+            repairs = [Repair("unset", "CUDA_VISIBLE_DEVICES")]
+    hit = _manual("error", summary, "; ".join(evidence) or "CUDA was asked", step, "gpu-count")
+    return hit._replace(repairs=repairs or hit.repairs)
 
 
 @rule(

@@ -69,7 +69,7 @@ def small_shm(case: Case) -> Outcomes:
 def little_memory(case: Case) -> Outcomes:
     """A checkpoint passes through host memory on its way to the GPU. When that runs out, the kernel kills the job."""
     memory = case.env.host.memory_mib
-    largest = max((gpu.memory_mib or 0 for gpu in case.env.gpus or ()), default=0)
+    largest = max((gpu.memory_mib or 0 for gpu in case.offered.values()), default=0)
     if memory and memory < 0.9 * largest and not case.env.target:  # with unified memory the two are all but equal
         evidence = [f"the host has {memory // 1024} GB, and the largest GPU {largest // 1024} GB"]
         yield Hit("note", little_memory.title, evidence)

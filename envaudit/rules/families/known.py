@@ -16,7 +16,7 @@ _CUBLAS_NUMBERED_AS_CUDA = 12
 
 def applies(entry: Entry, case: Case) -> Match:
     """Whether the entry affects this environment, whatever the job does. Files outrank version numbers."""
-    return _checked_by_files(entry, match(entry, case.env, _supposed(case)), case)
+    return _checked_by_files(entry, match(entry, case.offered_env, _supposed(case)), case)
 
 
 def _checked_by_files(entry: Entry, matched: Match, case: Case) -> Match:
@@ -66,7 +66,7 @@ def known_errors(case: Case) -> Outcomes:
     """
     supposed = _supposed(case)
     entries = [entry for entry in case.knowledge.entries if _is_reported(entry, case)]
-    matches = [(entry, _checked_by_files(entry, match(entry, case.env, supposed), case)) for entry in entries]
+    matches = [(entry, _checked_by_files(entry, match(entry, case.offered_env, supposed), case)) for entry in entries]
     found = [(entry, matched) for entry, matched in matches if matched.applies]
     crowded_out = _crowded_out(found, case)
     for entry, matched in found:
@@ -111,7 +111,7 @@ def _missing_facts(matches: list[tuple[Entry, Match]], case: Case) -> str:
 
 
 def _when_used(entry: Entry, matched: Match, case: Case) -> Severity:
-    certain = match_affects(entry.certain_on, case.env).fit is Fit.EXACT
+    certain = match_affects(entry.certain_on, case.offered_env).fit is Fit.EXACT
     severity = max(entry.severity, "error" if certain else entry.when_used, key=RANK.__getitem__)
     return "warning" if severity == "error" and matched.fit < Fit.EXACT else severity
 
@@ -135,7 +135,7 @@ def _hit(entry: Entry, matched: Match, case: Case, crowded_out: bool) -> Hit:
         severity,
         entry.title,
         _evidence(entry, matched, [] if may_rise else seen),
-        predicts=symptoms_in(entry, case.env)[:5],
+        predicts=symptoms_in(entry, case.offered_env)[:5],
         features=names if may_rise else (),
         certain=when_used == "error",
         cause=f"load:{entry.package}" if stops_load else _shared_cause(entry, severity),

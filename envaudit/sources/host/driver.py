@@ -8,9 +8,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from operator import attrgetter
 
 from envaudit.files import FileSystem
 from envaudit.model.snapshot import Driver, Gpu
+from envaudit.sources.host.container_toolkit import container_mode
 from envaudit.sources.host.driver_process import Transcript
 from envaudit.sources.notes import Notes
 from envaudit.sources.paths import names_in, text_of
@@ -66,7 +68,7 @@ class _Step:
         return self.text("failure") or self.transcript.failure or f"{library} gave no answer"
 
 
-def read_driver(fs: FileSystem, transcript: Transcript, notes: Notes) -> Driver:
+def read_driver(fs: FileSystem, transcript: Transcript, notes: Notes, variables: Mapping[str, str]) -> Driver:
     nvml, cuda = _Step(transcript, "nvml"), _Step(transcript, "cuda")
     module = re.search(r"NVRM version:.*?\s([0-9]{3,}\.[0-9.]+)\s", text_of(fs, f"{_PROC}/version"))
     kernel_module = module[1] if module else text_of(fs, "/sys/module/nvidia/version").strip() or None
@@ -87,6 +89,7 @@ def read_driver(fs: FileSystem, transcript: Transcript, notes: Notes) -> Driver:
         visible_gpus=0 if cuda.status("init") == _NO_DEVICE else cuda.number("count"),
         hung_in=next(iter(transcript.hung.values()), None),
         crashed_in=next((call for call in transcript.crashed.values() if not call.endswith(_HEALTH_CALLS)), None),
+        container_mode=container_mode(fs, variables),
     )
     _note(notes, "driver.version", driver.version, "NVML" if nvml.text("version") else _PROC, nvml, "version")
     _note(notes, "driver.cuda", driver.cuda, "libcuda" if cuda.number("version") else "NVML", cuda, "version")
@@ -116,7 +119,8 @@ def read_gpus(
         statuses = _statuses(transcript)
         steps = _own([_Step(transcript, str(index)) for index in range(min(count, 1024))], offered)
         gpus = [_gpu(step, statuses.get(step.name, set()), cuda) for step in steps]
-        return tuple(_completed(gpus, index, step, offered, notes) for index, step in enumerate(steps))
+        gpus = [_completed(gpus, index, step, offered, notes) for index, step in enumerate(steps)]
+        return tuple(replace(gpu, offered=_is_offered(gpu, gpus, offered)) for gpu in gpus)
     if offered:  # a Jetson, or a container that was given libcuda alone
         notes.origins["gpus"] = "libcuda"
         return offered
@@ -162,9 +166,27 @@ def _device(cuda: _Step, index: int) -> Gpu:
     """A MIG instance stands for its GPU, which it is named after."""
     name, instance, _ = (cuda.text(f"name {index}") or "").partition(" MIG ")
     capability = _capability(cuda.number(f"major {index}"), cuda.number(f"minor {index}"))
+    bus_id = cuda.text(f"bus {index}")
     if instance:
-        return Gpu(name, capability, mig=True)
-    return Gpu(name or None, capability, _mib(cuda.number(f"memory {index}")))
+        return Gpu(name, capability, bus_id=bus_id, mig=True, offered=True)
+    return Gpu(name or None, capability, _mib(cuda.number(f"memory {index}")), bus_id=bus_id, offered=True)
+
+
+def _is_offered(gpu: Gpu, gpus: list[Gpu], offered: tuple[Gpu, ...]) -> bool | None:
+    """By its place on the bus, which a MIG instance shares with its GPU as it does not its UUID. Else by its model."""
+    for key in (_address, attrgetter("name"), attrgetter("capability")):
+        listed, devices = [key(each) for each in gpus], [key(each) for each in offered]
+        if key(gpu) and devices and all(device and device in listed for device in devices):
+            if key(gpu) not in devices:
+                return False
+            twins = listed.count(key(gpu))
+            return True if twins == 1 or (devices.count(key(gpu)) >= twins and not gpu.mig) else None
+    return None
+
+
+def _address(gpu: Gpu) -> str:
+    """NVML writes the domain with eight digits, and CUDA with four."""
+    return (gpu.bus_id or "").lower()[-len("0000:00:00.0") :]
 
 
 def _gpu(step: _Step, statuses: set[int | None], cuda: _Step) -> Gpu:

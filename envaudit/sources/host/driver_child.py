@@ -170,6 +170,7 @@ class Interview:
                 ask(f"major {index}", "cuDeviceGetAttribute", ctypes.c_int(), CAPABILITY_MAJOR, device)
                 ask(f"minor {index}", "cuDeviceGetAttribute", ctypes.c_int(), CAPABILITY_MINOR, device)
                 ask(f"memory {index}", "cuDeviceTotalMem_v2", ctypes.c_size_t(), device)
+                ask(f"bus {index}", "cuDeviceGetPCIBusId", ctypes.create_string_buffer(32), 32, device)
 
 
 def import_pynvml(folder: str) -> "Any":
