@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, get_args
 
 from envaudit.audit import audit
-from envaudit.audit.assumptions import declared_targets, parse_driver, parse_gpu, parse_pins
-from envaudit.audit.names import unknown_names
-from envaudit.audit.whatif import host_of, what_if
+from envaudit.audit.assumptions import declared_targets, parse_driver, parse_gpus, parse_pins, with_gpus
+from envaudit.audit.names import unknown_ignores
+from envaudit.audit.whatif import has_hardware, host_of, what_if
 from envaudit.config import TargetSpec
 from envaudit.knowledge import Knowledge, load_knowledge
+from envaudit.knowledge.features import meant_by
 from envaudit.knowledge.matrices import Matrices
 from envaudit.model.documents import document, snapshot_document
 from envaudit.model.errors import InputError, did_you_mean
@@ -26,7 +27,7 @@ from envaudit.model.findings import Finding
 from envaudit.model.report import FailOn, Policy, Report
 from envaudit.model.scrub import scrubbed
 from envaudit.model.snapshot import Environment, Host, Target
-from envaudit.model.versions import normalise, package_name
+from envaudit.model.versions import package_name
 from envaudit.model.workload import Workload
 
 if TYPE_CHECKING:
@@ -136,6 +137,7 @@ def check(
     gpus: Sequence[str] = (),
     driver: str | None = None,
     targets: Sequence[StrPath | TargetSpec] = (),
+    own_host: bool = False,
     with_: Sequence[str] = (),
     without: Sequence[str] = (),
     uses: Sequence[str] = (),
@@ -147,14 +149,17 @@ def check(
 ) -> Report:
     """The report on `environment`, else on this machine, with the plan that repairs it.
 
-    `targets` are saved snapshots or `TargetSpec`s. `probe` runs the environment's interpreter, so use it only on
-    what `collect` has just read from this machine.
+    `targets` are saved snapshots or `TargetSpec`s. With `own_host`, the environment's own GPUs and driver are judged
+    beside them. `probe` runs the environment's interpreter, so use it only on what `collect` has just read from this
+    machine.
     """
     knowledge, policy = knowledge or load_knowledge(), _checked(policy)
     hosts = resolve_targets(gpus, driver, targets, knowledge.matrices)
     pins, removed = parse_pins(_several(with_)), [package_name(name) for name in _several(without)]
     workload = read_workload(uses, code, knowledge)
     env = environment or collect()
+    if own_host and targets and has_hardware(env):
+        hosts = resolve_targets(gpus, driver, targets, knowledge.matrices, env.host.name or "this host")
     if probe:
         if pins or removed:
             raise InputError("--probe runs what is installed, so it cannot be combined with --with or --without")
@@ -170,7 +175,7 @@ def check(
         from envaudit.solve import plan_repair
 
         report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed))
-    return replace(report, notices=(*report.notices, *notices, *unknown_names(report, knowledge)))
+    return replace(report, notices=(*report.notices, *notices, *unknown_ignores(policy, knowledge)))
 
 
 def matrix(
@@ -326,14 +331,19 @@ def _kept(keep: Sequence[str], env: Environment) -> set[str]:
 
 
 def resolve_targets(
-    gpus: Sequence[str], driver: str | None, targets: Sequence[StrPath | TargetSpec], matrices: Matrices
+    gpus: Sequence[str],
+    driver: str | None,
+    targets: Sequence[StrPath | TargetSpec],
+    matrices: Matrices,
+    own_host: str | None = None,
 ) -> list[Target]:
-    """The machines that `--gpu`, `--driver`, `--target` and the settings' targets describe."""
+    """The machines that `--gpu`, `--driver`, `--target` and the settings' targets describe, after `own_host`."""
     saved = [
         _spec_target(each, matrices) if isinstance(each, TargetSpec) else _saved_target(each)
         for each in _several(targets)
     ]
-    return declared_targets(_several(gpus), driver, saved, matrices)
+    own = [Target(own_host, own=True)] if own_host else []
+    return declared_targets(_several(gpus), driver, [*own, *saved], matrices)
 
 
 def _saved_target(path: StrPath, name: str | None = None) -> Target:
@@ -346,22 +356,24 @@ def _saved_target(path: StrPath, name: str | None = None) -> Target:
 def _spec_target(spec: TargetSpec, matrices: Matrices) -> Target:
     target = _saved_target(spec.snapshot, spec.name) if spec.snapshot else Target(spec.name)
     try:
-        gpus = tuple(parse_gpu(name, matrices) for name in _several(spec.gpus))
+        gpus = parse_gpus(_several(spec.gpus), matrices)
         driver = parse_driver(spec.driver) if spec.driver else None
     except InputError as error:
         raise InputError(f"target {spec.name}: {error}") from None
-    return replace(target, gpus=gpus or target.gpus, driver=driver or target.driver)
+    return with_gpus(replace(target, driver=driver or target.driver), gpus)
 
 
 def read_workload(uses: Sequence[str], code: Sequence[StrPath], knowledge: Knowledge) -> Workload:
     """What `--uses` declares, and what `--code` shows."""
     workload = Workload()
+    if not uses and not code:
+        return workload
+    watched = {name for entry in knowledge.entries for name in entry.watched}
     if code:
         from envaudit.sources.code import read_code
 
-        watched = {name for entry in knowledge.entries for name in entry.watched}
         workload = read_code([Path(path) for path in _several(code)], watched)
-    names = [name.strip() for text in _several(uses) for name in text.split(",") if name.strip()]
-    declared = {name if "." in name else normalise(name): () for name in names}
+    typed = [name for text in _several(uses) for name in text.replace(",", " ").split()]
+    declared = {name: () for each in typed for name in meant_by(each, watched)}
     scripts = {name: files for name, files in workload.scripts.items() if name not in declared}
     return replace(workload, uses={**declared, **workload.uses}, scripts=scripts)

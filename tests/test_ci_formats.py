@@ -22,7 +22,6 @@ from envaudit.model.location import Location
 from envaudit.model.plan import Plan
 from envaudit.model.probe import ProbeStep
 from envaudit.model.report import Policy, Report, TargetVerdict
-from envaudit.model.workload import Workload
 from envaudit.report import markdown_text, render
 from tests.support import environment, server
 
@@ -53,7 +52,6 @@ REPORT = Report(
         TargetVerdict("vague", "unknown", ("T4",)),
     ),
     fix=Plan((FIX,)),
-    workload=Workload(unread={"py2.py": "it does not parse"}),
     notices=("The matrices are old",),
 )
 CLEAN = Report(server(), "pass")
@@ -99,7 +97,7 @@ def test_nothing_is_left_out(format):
     written = render(REPORT, format)
     for text in ("No kernels for", "sm_100", "no kernel image", "vague", "driver/too-old", "set at run time", FIX):
         assert text in written
-    assert "matrices are old" in written and "py2.py" in written
+    assert "matrices are old" in written
 
 
 @pytest.mark.parametrize("format", ["markdown", "github", "junit", "sarif"])

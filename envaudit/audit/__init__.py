@@ -14,7 +14,7 @@ from envaudit.knowledge import Knowledge
 from envaudit.knowledge.derive import complete
 from envaudit.model.findings import RANK, Finding, Undecided
 from envaudit.model.report import VERDICTS, Policy, Report, TargetVerdict, Verdict
-from envaudit.model.snapshot import Environment, Target
+from envaudit.model.snapshot import OF_TARGET, WHAT_IF, Driver, Environment, Target
 from envaudit.model.workload import Workload
 from envaudit.rules import all_rules
 from envaudit.rules.case import Case
@@ -44,7 +44,13 @@ def audit(
     """The report on an environment: on its own host, or on each of `targets`. It has no repair plan yet."""
     workload, policy, matrices = workload or Workload(), policy or Policy(), knowledge.matrices
     hosts = [on_target(environment, target) for target in targets] or [environment]
-    judged = [_judge(Case(complete(host, matrices), knowledge, workload, policy.expect_gpus), policy) for host in hosts]
+    # The number of GPUs is the real host's to answer for, where a target beside it names only a model.
+    has_own = any(target.own for target in targets)
+    counts = [None if has_own and not target.counted else policy.expect_gpus for target in targets]
+    judged = [
+        _judge(Case(complete(host, matrices), knowledge, workload, count), policy)
+        for host, count in zip(hosts, counts or [policy.expect_gpus], strict=True)
+    ]
     first, names = judged[0].case, [target.name for target in targets]
     return Report(
         environment=complete(on_targets(environment, targets), matrices) if targets[1:] else first.env,
@@ -63,20 +69,16 @@ def audit(
 
 
 def _judge(case: Case, policy: Policy) -> _Judgement:
-    hits: list[tuple[Rule, Hit]] = []
-    undecided, decided = [], True
-    for rule in all_rules():
-        for outcome in outcomes(rule, case):
-            if isinstance(outcome, Needs):
-                undecided.append(Undecided(rule.id, outcome.what, asked=outcome.asked))
-                decided = decided and not (rule.decisive or outcome.asked)
-            else:
-                hits.append((rule, outcome))
-    findings = findings_of(hits, case)
+    findings, undecided = _apply_rules(case)
     if case.env.probe:
         from envaudit.audit.confirm import confirm
 
         findings = confirm(findings, case)
+    if case.env.ranges:
+        from envaudit.audit.ranges import judge_ranges
+
+        certain, doubtful = judge_ranges(case, findings, lambda other: _apply_rules(other)[0])
+        findings, undecided = findings + certain, undecided + doubtful
     kept, ignored = [], []
     for finding in findings:
         reason = _reason_to_ignore(finding, policy)
@@ -84,7 +86,34 @@ def _judge(case: Case, policy: Policy) -> _Judgement:
             kept.append(finding)
         else:
             ignored.append(replace(finding, ignored=reason))
+    undecided = [replace(each, asked=False) if each.rule in policy.ignore else each for each in undecided]
+    decisive = {rule.id for rule in all_rules() if rule.decisive}
+    decided = not any(each.asked or each.rule in decisive for each in undecided)
     return _Judgement(case, kept, ignored, list(dict.fromkeys(undecided)), _verdict(kept, decided))
+
+
+def _apply_rules(case: Case) -> tuple[list[Finding], list[Undecided]]:
+    hits: list[tuple[Rule, Hit]] = []
+    undecided = []
+    for rule in all_rules():
+        for outcome in outcomes(rule, case):
+            if isinstance(outcome, Needs):
+                asked = outcome.asked or (rule.decisive and _was_asked_about(rule, case))
+                undecided.append(Undecided(rule.id, outcome.what, asked=asked))
+            else:
+                hits.append((rule, outcome))
+    return findings_of(hits, case), undecided
+
+
+def _was_asked_about(rule: Rule, case: Case) -> bool:
+    """Did the user name the GPUs or the driver that this rule is about, or a torch for those that are there?"""
+    env = case.env
+    part, is_known = ("gpus", case.gpus) if rule.id.startswith("gpu/") else ("driver", env.driver != Driver())
+    origin = env.origins.get(part, "")
+    if origin == WHAT_IF or origin.startswith(OF_TARGET):
+        return True
+    torch_is_named = env.torch.version and (env.source != "live" or env.origins.get("torch") == WHAT_IF)
+    return bool(is_known and torch_is_named)
 
 
 def _reason_to_ignore(finding: Finding, policy: Policy) -> str | None:

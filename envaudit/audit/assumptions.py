@@ -5,38 +5,93 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple, NoReturn
 
-from envaudit.knowledge.gpus import is_of_another_maker
+from envaudit.knowledge.gpus import GpuTable, is_of_another_maker
 from envaudit.knowledge.matrices import Matrices
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Driver, Gpu, Target
 from envaudit.model.versions import dotted, numbers, package_name
 
+MAX_GPUS = 1024
 _OLDEST_BRANCH = 300
+_MAX_TYPED = 200
+_CAPABILITY = re.compile(r"([0-9]{1,2})\.([0-9])|(?:sm|compute)[_ -]?([0-9]{1,2})([0-9])[af]?", re.IGNORECASE)
+_SEPARATOR = re.compile(r"[,;+/&|\n]|\s(?:and|or)\s", re.IGNORECASE)
+_COUNTED = (
+    re.compile(r"(?P<count>[0-9]+)\s*(?:[x×*][\s_-]*|\s)(?P<name>.+)", re.IGNORECASE),
+    re.compile(r"(?:gpu:)?(?P<name>.+?)(?:(?<![a-z])[x×*]|\s*:)\s*(?P<count>[0-9]+)", re.IGNORECASE),
+)
+"""`8xH100` and `8 H100`; `H100 x8`, and Slurm's `gpu:h100:8`."""
+_INSTANCE_TYPE = re.compile(r"\.[0-9]*x?large|\.metal|-(?:high|ultra|mega)gpu|-standard-|^standard_", re.IGNORECASE)
 
 
-def parse_gpu(text: str, matrices: Matrices) -> Gpu:
-    """A name as people type it, `8.6` or `sm_86`."""
-    text = text.strip()
-    if match := re.fullmatch(r"([0-9]{1,2})\.([0-9])|(?:sm|compute)_?([0-9]{1,2})([0-9])[af]?", text, re.IGNORECASE):
-        return Gpu(capability=f"{int(match[1] or match[3])}.{match[2] or match[4]}")
-    if model := matrices.gpus.find(text):
-        return Gpu(name=model.name, capability=dotted(model.capability))
-    if several := matrices.gpus.candidates(text):
+class TypedGpus(NamedTuple):
+    """GPUs of one model. Their number is known only where it was typed."""
+
+    gpu: Gpu
+    number: int | None = None
+
+
+def parse_gpus(texts: Iterable[str], matrices: Matrices) -> list[TypedGpus]:
+    """Names as people type them: `rtx 4090`, `8.6`, `sm_86`, `8xH100`, or several in one text."""
+    found = []
+    for text in texts:
+        names = [name.strip() for name in _SEPARATOR.split(text) if name.strip()]
+        for name in names or [text]:
+            found += _models(name, matrices.gpus) or _refuse(name, matrices.gpus)
+    if any(each.number is not None and not 0 < each.number <= MAX_GPUS for each in found):
+        raise InputError(f"a number of GPUs must be from 1 to {MAX_GPUS}")
+    return list(dict.fromkeys(found))
+
+
+def _models(text: str, table: GpuTable) -> list[TypedGpus]:
+    """The models of a text in which only spaces stand between names. Empty unless every word is understood."""
+    words = text.split() if len(text) <= _MAX_TYPED else []
+    read_from: dict[int, list[TypedGpus]] = {len(words): []}
+    for start in reversed(range(len(words))):
+        for end in sorted(read_from, reverse=True):
+            if first := _model(" ".join(words[start:end]), table):
+                read_from[start] = [first, *read_from[end]]
+                break
+    return read_from.get(0, [])
+
+
+def _model(text: str, table: GpuTable) -> TypedGpus | None:
+    readings = [(match["name"], int(match["count"])) for pattern in _COUNTED if (match := pattern.fullmatch(text))]
+    for name, number in [*(each for each in readings if not table.find_typed(str(each[1]))), (text, None)]:
+        if match := _CAPABILITY.fullmatch(name.strip()):
+            return TypedGpus(Gpu(capability=f"{int(match[1] or match[3])}.{match[2] or match[4]}"), number)
+        if model := table.find_typed(name):
+            return TypedGpus(Gpu(name=model.name, capability=dotted(model.capability)), number)
+    return None
+
+
+def _refuse(text: str, table: GpuTable) -> NoReturn:
+    if _INSTANCE_TYPE.search(text):
+        raise InputError(f"{text!r} is a cloud instance type: name its GPUs, as in 8xA100")
+    if not table.find(text) and (several := table.candidates(text)):
         examples = {model.capability: model.name for model in reversed(several)}
         raise InputError(f"the GPU {text!r} could be {' or '.join(sorted(examples.values())[:4])}: say which")
     if is_of_another_maker(text):
         raise InputError(f"{text!r} is not an NVIDIA GPU, and envaudit covers no others")
-    nearest = matrices.gpus.nearest(text)
+    nearest = table.nearest(text)
     hint = f"did you mean {' or '.join(nearest)}? Otherwise give" if nearest else "give"
     raise InputError(f"unknown GPU {text!r}: {hint} its compute capability, as in 8.6")
 
 
+def with_gpus(target: Target, typed: Sequence[TypedGpus]) -> Target:
+    gpus = tuple(each.gpu for each in typed for _ in range(each.number or 1))
+    return replace(target, gpus=gpus, counted=all(each.number for each in typed)) if typed else target
+
+
 def parse_driver(text: str) -> Driver:
-    version = text.strip().removeprefix("R").removeprefix("r")
-    if not re.fullmatch(r"[0-9]{3,4}(\.[0-9]{1,3}){0,2}", version) or numbers(version)[0] < _OLDEST_BRANCH:
+    """`535.104.05`, or a branch: `535`, `R535`, `535.x`, `nvidia-driver-535`."""
+    prefix, suffix = r"(?:(?:nvidia[- ])?driver[- ]|[rv])?", r"(?:\.(?:x+|\*)){0,2}(?:-server)?(?:-open)?"
+    match = re.fullmatch(rf"{prefix}([0-9]{{3,4}}(?:\.[0-9]{{1,3}}){{0,2}}){suffix}", text.strip(), re.IGNORECASE)
+    if not match or numbers(match[1])[0] < _OLDEST_BRANCH:
         raise InputError(f"{text!r} is not a driver version such as 535 or 535.104.05 (a CUDA version is not one)")
-    return Driver(version)
+    return Driver(match[1])
 
 
 def parse_pins(pins: Iterable[str]) -> dict[str, str]:
@@ -56,9 +111,11 @@ def declared_targets(
 ) -> list[Target]:
     """One target for each GPU named and each saved host. `driver` holds for them all."""
     assumed = parse_driver(driver) if driver is not None else None
-    cards = dict.fromkeys(parse_gpu(name, matrices) for name in gpus)
-    targets = [Target(card.name or f"capability {card.capability}", (card,), assumed) for card in cards]
-    targets += [replace(target, driver=assumed) if assumed else target for target in saved]
+    targets = [
+        with_gpus(Target(typed.gpu.name or f"capability {typed.gpu.capability}", driver=assumed), [typed])
+        for typed in parse_gpus(gpus, matrices)
+    ]
+    targets += [replace(target, driver=assumed, own=False) if assumed else target for target in saved]
     if assumed and not targets:
         return [Target(f"driver {assumed.version}", driver=assumed)]
     names = [target.name for target in targets]

@@ -8,7 +8,7 @@ from dataclasses import replace
 from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.binaries import Binaries
-from envaudit.model.snapshot import WHAT_IF, Cudnn, Driver, Environment, Target, Torch, WhatIf
+from envaudit.model.snapshot import GPU_COUNT, OF_TARGET, WHAT_IF, Cudnn, Driver, Environment, Target, Torch, WhatIf
 from envaudit.model.versions import is_prerelease, local_tag, requirement_name, series
 
 _TRITONS = ("triton", "pytorch-triton", "torchtriton")
@@ -27,9 +27,15 @@ def _forget(env: Environment, gone: Callable[[str], bool]) -> Environment:
     )
 
 
+def has_hardware(env: Environment) -> bool:
+    """Does it show a GPU or a driver of its own, working or not?"""
+    return not env.target and bool(env.gpus or env.host.pci_gpus or env.driver != Driver())
+
+
 def host_of(env: Environment, name: str) -> Target:
     """The host half of a snapshot. What that does not know stays unknown, and is not taken from the audited host."""
-    return Target(name, env.gpus or (), env.driver, env.target_machine or env.host.machine)
+    counted = GPU_COUNT not in env.unknown
+    return Target(name, env.gpus or (), env.driver, env.target_machine or env.host.machine, counted)
 
 
 def on_target(env: Environment, target: Target) -> Environment:
@@ -38,15 +44,17 @@ def on_target(env: Environment, target: Target) -> Environment:
         return env
     replaced = ("driver", "gpus") if target.gpus is not None else ("driver",)
     kept = target.driver is None and (env.driver.version or env.driver.cuda)
-    origins = {part: f"target {target.name}" for part in replaced if getattr(target, part) is not None}
+    origins = {part: OF_TARGET + target.name for part in replaced if getattr(target, part) is not None}
     if kept:
         origins |= {fact: origin for fact, origin in env.origins.items() if fact.partition(".")[0] == "driver"}
     variables = env.host.variables
     if variables and target.gpus is not None:
         variables = {name: value for name, value in variables.items() if name not in _HOST_VARIABLES}
     changed = _forget(env, lambda fact: fact.partition(".")[0] in replaced)
+    uncounted = {} if target.counted else {GPU_COUNT: "the target names a model and no number, as 8xH100 would"}
     return replace(
         changed,
+        unknown={**changed.unknown, **uncounted},
         host=replace(env.host, variables=variables),
         # How this host's driver started says nothing of another machine's.
         driver=target.driver or Driver(env.driver.version, env.driver.cuda),
@@ -59,7 +67,12 @@ def on_target(env: Environment, target: Target) -> Environment:
 
 
 def on_targets(env: Environment, targets: Sequence[Target]) -> Environment:
-    """One snapshot to stand for several targets in a report: all their GPUs, and their driver if they share one."""
+    """One snapshot to stand for several targets in a report: all their GPUs, and their driver if they share one.
+
+    Where the audited host is among them, it stands for itself.
+    """
+    if any(target.own for target in targets):
+        return env
     hosts = [on_target(env, target) for target in targets]
     drivers = {Driver(host.driver.version, host.driver.cuda) for host in hosts}
     gpus = tuple(gpu for host in hosts for gpu in host.gpus or ())
@@ -106,6 +119,7 @@ def without_packages(env: Environment, names: Collection[str]) -> Environment:
         torch=Torch() if torch else env.torch,
         cudnn=Cudnn() if cudnn else env.cudnn,
         packages={name: version for name, version in env.packages.items() if name not in names},
+        ranges={name: specifier for name, specifier in env.ranges.items() if name not in names},
         distributions=tuple(each for each in env.distributions if each.name not in names),
         binaries=env.binaries.without(*names) if env.binaries and not torch else None,
         damage=env.damage.without(*names) if env.damage else None,

@@ -28,7 +28,7 @@ def command(
 
     By default that is the active venv or conda environment, else the first python3 on PATH that has torch.
 
-    Exit status: 0 nothing at or above --fail-on, 1 such a finding, 2 bad input, 3 verdict unknown under --strict.
+    Exit status: 0 nothing at or above --fail-on, 1 such a finding, 2 bad input, 3 something named was not judged.
     """
     outputs = options.outputs(format, display, also, FORMATS)
     report = request.check(source, assumed, work, rules, request.Settings.load(site), probe, keep)

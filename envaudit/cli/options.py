@@ -152,9 +152,9 @@ class Rules(NamedTuple):
     fail_on: Annotated[
         FailOnChoice | None, option("--fail-on", None, _POLICY, "Exit with 1 from this severity. Default: error.")
     ] = None
-    strict: Annotated[bool | None, option("--strict/--no-strict", None, _POLICY, "Exit with 3 on verdict unknown.")] = (
-        None
-    )
+    strict: Annotated[
+        bool | None, option("--strict/--no-strict", None, _POLICY, "Exit with 3 on any unknown, or never.")
+    ] = None
     ignore: Annotated[
         list[str] | None, option("--ignore", "ID", _POLICY, "A rule or entry to set aside. Repeatable.")
     ] = None

@@ -104,6 +104,7 @@ def check(
         gpus=assumed.gpus or (),
         driver=assumed.driver,
         targets=targets,
+        own_host=not assumed.targets and not assumed.gpus,
         with_=assumed.with_ or (),
         without=assumed.without or (),
         probe=probe,

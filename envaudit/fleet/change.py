@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envaudit.audit.assumptions import parse_driver, parse_gpu, parse_pins
+from envaudit.audit.assumptions import parse_driver, parse_gpus, parse_pins, with_gpus
 from envaudit.audit.whatif import host_of, on_target, with_packages, without_packages
 from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.torch import release_numbers
@@ -61,8 +61,10 @@ class Change(NamedTuple):
         env = _with_software(node, self.software) if self.software else node
         env = with_packages(without_packages(env, self.without), self.pins, matrices)
         if self.gpus:  # these are other machines
-            cards = tuple(parse_gpu(name, matrices) for name in self.gpus)
-            return on_target(env, Target(", ".join(self.gpus), cards, self.driver))
+            typed = parse_gpus(self.gpus, matrices)
+            if len(typed) == 1 and not typed[0].number and node.gpus:
+                typed = [typed[0]._replace(number=len(node.gpus))]
+            return on_target(env, with_gpus(Target(", ".join(self.gpus), driver=self.driver), typed))
         has_no_gpu = node.gpus == () and not node.host.pci_gpus
         return _with_driver(env, self.driver) if self.driver and not has_no_gpu else env
 

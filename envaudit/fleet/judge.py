@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from envaudit.audit import audit
-from envaudit.audit.names import unknown_names
+from envaudit.audit.names import unknown_ignores
 from envaudit.fleet.census import Subject
 from envaudit.fleet.change import Change
 from envaudit.fleet.drift import Traits, traits
@@ -28,14 +28,14 @@ class Judge:
     ) -> None:
         self.knowledge, self.workload, self.policy, self.change, self.fixes = knowledge, workload, policy, change, fixes
         self.traits: dict[bytes, Traits] = {}
-        self.notices: dict[str, None] = {}
+        self.notices = dict.fromkeys(unknown_ignores(policy, knowledge))
         self._findings: dict[Finding, Finding] = {}
 
     def judge(self, key: bytes, subject: Subject, hosts: Sequence[str]) -> Group:
         env, today = self._changed(subject), self._audit(subject.environment, subject)
         report = self._audit(env, subject) if self.change else today
         self.traits[key] = traits(today.environment)
-        self.notices |= dict.fromkeys((*report.notices, *unknown_names(report, self.knowledge)))
+        self.notices |= dict.fromkeys(report.notices)
         configuration = Configuration(
             report.verdict,
             node_set(hosts),

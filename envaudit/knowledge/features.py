@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 from envaudit.knowledge.data import data_folder
+from envaudit.model.versions import normalise
 
 
 class Argument(NamedTuple):
@@ -80,3 +81,33 @@ def load_features() -> Features:
 def feature_names() -> tuple[str, ...]:
     """What `--uses` takes, besides the names of packages."""
     return tuple(load_features().meanings)
+
+
+def meant_by(typed: str, watched: Collection[str]) -> list[str]:
+    """The features, packages and watched names that a word after `--uses` stands for.
+
+    People type what their code says, as `torch.compile`, `bfloat16` or `torch.distributed`, so the signs are asked.
+    """
+    features, typed = load_features(), typed.removesuffix("()")
+    if normalise(typed) in features.meanings:
+        return [normalise(typed)]
+    parts = f"-{normalise(typed)}-"
+    shown: dict[str, set[str]] = {}
+    for sign in features.signs:
+        for spelling in _spellings(sign):
+            is_its_package = "." in spelling and normalise(spelling.partition(".")[0]) == normalise(typed)
+            if parts in f"-{normalise(spelling)}-" and not is_its_package:
+                shown.setdefault(spelling, set(sign.shows))
+    whole = [shows for spelling, shows in shown.items() if f"-{normalise(spelling)}-".endswith(parts)]
+    agreed = set.intersection(*(whole or shown.values())) if shown else set()
+    agreed |= {name for name in watched if f"{typed}.".startswith(f"{name}.")}
+    return sorted(agreed) or [normalise(typed)]
+
+
+def _spellings(sign: Sign) -> list[str]:
+    """What in a sign shows its features by itself: a call, a value such as `torch.bfloat16`, or a switch."""
+    if not sign.when:
+        return [*sign.calls, *sign.sets]
+    if sign.when.values == (True,):
+        return [*sign.when.names, *sign.sets]
+    return [value for value in sign.when.values if isinstance(value, str)] if "*" in sign.calls else []

@@ -16,6 +16,12 @@ _VIRTUAL_PROFILE = re.compile(r" DC-[0-9][0-9-]*[A-Z]$")
 _CLOUD_ALIAS = re.compile(r"\bL20[A-Z]\b")
 """Clouds give such names to other GPUs than the L20: an L20Z has 80 GB."""
 _TYPED_EXTRAS = re.compile(r"[gr]tx|\b[0-9]{1,2} ?gb?\b", re.IGNORECASE)
+_VARIANT = re.compile(
+    r"\bmig\b.*|-[0-9]+(?:-[0-9]+)?[abcq]$|\b[0-9]{1,3} ?g(?:i?b)?\b|(?:sxm|hbm|nvl)[0-9]*e?"
+    r"|\b(?:pci-?e|ti|super|d|laptop|mobile|max-?q|with|design|oem|edition|founders|fe|tensor|core|gpus|cards?)\b|\.{3}|…",
+    re.IGNORECASE,
+)
+"""What tells the variants of one model apart: a MIG or vGPU profile, the memory, the board."""
 _BRANDS = {"nvidia", "geforce", "tesla", "grid", "gpu", "nvgpu", "generation"}
 _LONGEST_NAME = 200
 """Twice what NVML has room for."""
@@ -87,6 +93,15 @@ class GpuTable:
         if name not in self._found:
             self._found[name] = _agreed(self.candidates(name or ""))
         return self._found[name]
+
+    def find_typed(self, name: str) -> GpuModel | None:
+        """As `find`, but every word must belong to the name: a driver names one GPU, and a person may name anything."""
+        words = set(_words(_VARIANT.sub(" ", name)))
+        model = self.find(name) or self.find(re.sub(r"(?<=[0-9])s$", "", name))
+        if not model or _words(name) in self._by_words:
+            return model
+        spelt = {word for each in self.candidates(name) or [model] for word in _words(each.name)}
+        return model if words <= spelt | {"rtx", "gtx", "s"} else None
 
     def candidates(self, name: str) -> list[GpuModel]:
         if len(name) > _LONGEST_NAME:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import field
 
-from envaudit.model.findings import Finding
+from envaudit.model.findings import Finding, Undecided
 from envaudit.model.record import record
-from envaudit.model.report import Policy, Verdict, exit_status
+from envaudit.model.report import Policy, Verdict
 
 
 @record
@@ -18,6 +18,8 @@ class Side:
     host: str | None = None
     findings: tuple[Finding, ...] = ()
     """The findings that the other side does not have."""
+    undecided: tuple[Undecided, ...] = ()
+    """What was named and could not be judged."""
 
 
 @record
@@ -48,6 +50,5 @@ class Comparison:
     def exit_status(self) -> int:
         """As `check` would give for whichever side is worse."""
         severities: set[str] = {finding.severity for finding in (*self.a.findings, *self.b.findings, *self.shared)}
-        return exit_status(
-            severities, "unknown" if "unknown" in (self.a.verdict, self.b.verdict) else "pass", self.policy
-        )
+        unknown = [side for side in (self.a, self.b) if side.verdict == "unknown"]
+        return self.policy.exit_status(severities, any(self.policy.stops_unknown(side.undecided) for side in unknown))

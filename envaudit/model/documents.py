@@ -12,7 +12,10 @@ from envaudit.model.versions import normalise
 
 def document(record: object) -> Json:
     """Any of the model's results, under the format's version."""
-    return {"schema_version": SCHEMA_VERSION, **encode(record)}
+    stored = {"schema_version": SCHEMA_VERSION, **encode(record)}
+    if "policy" in stored:  # format 1 always has this key
+        stored["policy"].setdefault("strict", None)
+    return stored
 
 
 def snapshot_document(environment: Environment) -> Json:

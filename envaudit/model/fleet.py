@@ -8,7 +8,7 @@ from dataclasses import field
 from envaudit.model.findings import Finding, Severity, Undecided
 from envaudit.model.plan import Plan
 from envaudit.model.record import record
-from envaudit.model.report import Policy, Verdict, exit_status
+from envaudit.model.report import Policy, Verdict
 
 
 @record
@@ -167,5 +167,8 @@ class Fleet:
         """As for one report, and 2 where any report was unreadable."""
         if self.unreadable:
             return 2
-        incomplete = self.totals.get("unknown") or self.stale.count or self.missing.count
-        return exit_status({cause.severity for cause in self.causes}, "unknown" if incomplete else "pass", self.policy)
+        unknown = [each for each in self.configurations if each.verdict == "unknown"]
+        stopped = any(self.policy.stops_unknown(each.undecided) for each in unknown)
+        stopped |= bool(self.missing.count and self.policy.strict is not False)
+        stopped |= bool(self.stale.count and self.policy.strict)
+        return self.policy.exit_status({cause.severity for cause in self.causes}, stopped)

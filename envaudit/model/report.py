@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import field
 from typing import Literal
 
@@ -28,6 +28,15 @@ class Policy:
     ignore: Mapping[str, str] = field(default_factory=dict)
     """Rule or entry ids, each with the reason given (empty for none)."""
     expect_gpus: int | None = None
+
+    def stops_unknown(self, undecided: Iterable[Undecided]) -> bool:
+        """Does the verdict `unknown` give status 3, with these questions open?"""
+        return any(each.asked for each in undecided) if self.strict is None else self.strict
+
+    def exit_status(self, severities: Collection[str], stopped: bool) -> int:
+        """1 with a finding at or above `fail_on`; else 3 where an unknown verdict stops the run."""
+        failing = {"error": {"error"}, "warning": {"error", "warning"}, "never": set()}[self.fail_on]
+        return 1 if failing.intersection(severities) else 3 if stopped else 0
 
 
 @record
@@ -65,14 +74,5 @@ class Report:
 
     @property
     def exit_status(self) -> int:
-        unanswered = any(each.asked for each in self.undecided)
-        return exit_status({finding.severity for finding in self.findings}, self.verdict, self.policy, unanswered)
-
-
-def exit_status(severities: set[str], verdict: Verdict, policy: Policy, unanswered: bool = False) -> int:
-    """1 with a finding at or above `fail_on`; else 3 with an unknown verdict that `strict` does not let pass."""
-    failing = {"error": {"error"}, "warning": {"error", "warning"}, "never": set()}[policy.fail_on]
-    if severities & failing:
-        return 1
-    strict = unanswered if policy.strict is None else policy.strict
-    return 3 if strict and verdict == "unknown" else 0
+        stopped = self.verdict == "unknown" and self.policy.stops_unknown(self.undecided)
+        return self.policy.exit_status({finding.severity for finding in self.findings}, stopped)

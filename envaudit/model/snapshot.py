@@ -26,6 +26,8 @@ BUILT_SOURCES = ("image", "root")
 """Those for an environment that is changed by building it again."""
 WHAT_IF = "what-if"
 """The origin of a package that is only assumed to be installed."""
+OF_TARGET = "target "
+"""How the origin starts of the GPUs and the driver of a declared target."""
 DERIVED = "derived from "
 """How the origin starts of a fact that was not seen, but follows from others."""
 
@@ -213,6 +215,10 @@ class WhatIf:
     uninstall: tuple[str, ...] = ()
     """As `--without` takes them."""
 
+    def __str__(self) -> str:
+        changes = [*(f"with {pin}" for pin in self.install), *(f"without {name}" for name in self.uninstall)]
+        return f"what-if: {', '.join(changes)}"
+
 
 @record
 class Environment:
@@ -289,5 +295,7 @@ class Target:
     gpus: tuple[Gpu, ...] | None = None
     driver: Driver | None = None
     machine: str | None = None
+    counted: bool = True
+    """Whether `gpus` is all of them, and not just one of each model."""
     own: bool = False
     """It is the audited host itself, judged as it is beside the declared ones."""

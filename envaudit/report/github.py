@@ -30,7 +30,7 @@ def _commands(report: Report) -> Iterator[str]:
         ("Fix", report.fix.commands),
         ("Undecided", [f"{each.rule} {parts.lacking(each)}" for each in report.undecided]),
         ("Ignored", [f"{each.rule}: {each.summary} ({parts.reason(each)})" for each in report.ignored]),
-        ("Notices", parts.limits(report)),
+        ("Notices", report.notices),
         ("Notes that few jobs need", [f"{each.rule}: {each.summary}" for each in report.findings if _is_minor(each)]),
     ):
         if lines:

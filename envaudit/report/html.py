@@ -8,7 +8,7 @@ from envaudit.model.snapshot import Environment
 from envaudit.report import html_page as parts
 from envaudit.report.html_page import Content, section, table, tag
 from envaudit.report.outline import gpus_phrase, outline, place, torch_phrase
-from envaudit.report.parts import limits, needs
+from envaudit.report.parts import needs
 
 _HEADLINES: dict[Verdict, str] = {
     "fail": "This environment will fail",
@@ -20,11 +20,12 @@ _HEADLINES: dict[Verdict, str] = {
 
 def render(report: Report) -> str:
     env = report.environment
+    headline = _HEADLINES[report.verdict] + (f" ({env.what_if})" if env.what_if else "")
     fix = parts.fix_block(report.fix)
     body = (
-        parts.masthead(report.verdict, _HEADLINES[report.verdict], (env.host.name, place(env), env.collected_at)),
+        parts.masthead(report.verdict, headline, (env.host.name, place(env), env.collected_at)),
         tag("main", _totals(report), _targets(report), fix and section("Fix", fix), _findings(report), _facts(env)),
-        parts.colophon(limits(report), report.envaudit, report.matrices_date),
+        parts.colophon(report.notices, report.envaudit, report.matrices_date),
     )
     title = f"{report.verdict}: {env.host.name or place(env) or 'environment'} · envaudit"
     return parts.page(title, body, ("page.css", "page.js"))
@@ -74,7 +75,7 @@ def _facts(env: Environment) -> Content:
     if not env.packages:
         return known
     packages = section(
-        "Packages",
+        "Packages, after the what-if" if env.what_if else "Packages",
         tag("input", type="search", id="search", placeholder="Search packages", aria_label="Search packages"),
         tag("div.tall", table(("Name", "Version"), sorted(env.packages.items()), id="packages"), tabindex=0),
     )

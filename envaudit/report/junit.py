@@ -42,8 +42,8 @@ def _suite(report: Report, target: TargetVerdict | None) -> Element:
         seen[case.name] += 1  # Viewers keep only one of several cases with the same name.
         unique = case.name if seen[case.name] == 1 else f"{case.name} #{seen[case.name]}"
         suite.append(_element(case._replace(name=unique), name))
-    if limits := parts.limits(report):
-        SubElement(suite, "system-out").text = parts.paragraph(limits)
+    if report.notices:
+        SubElement(suite, "system-out").text = parts.paragraph(report.notices)
     _count(suite)
     return suite
 
@@ -66,7 +66,7 @@ def _verdict(report: Report, target: TargetVerdict | None) -> _Case:
     verdict = target.verdict if target else report.verdict
     outcomes = {
         "fail": "failure",
-        "unknown": "failure" if report.policy.strict else "skipped",
+        "unknown": "failure" if report.policy.stops_unknown(report.undecided) else "skipped",
         "warn": "failure" if report.policy.fail_on == "warning" else None,
     }
     body = [parts.subject(report), *parts.probed(report), *parts.needs(report)]

@@ -39,9 +39,9 @@ def _blocks(report: Report) -> Iterator[str]:
         yield "### Probe"
         yield from parts.probed(report)
         yield table(("Step", "Outcome", "Detail"), _probe_rows(report))
-    if limits := parts.limits(report):
+    if report.notices:
         yield "### Notices"
-        yield "\n".join(f"- {prose(notice)}" for notice in limits)
+        yield "\n".join(f"- {prose(notice)}" for notice in report.notices)
 
 
 def _targets(report: Report) -> str:

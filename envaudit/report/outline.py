@@ -55,8 +55,9 @@ def torch_phrase(version: str | None, cuda: str | None) -> str:
 
 
 def place(env: Environment) -> str | None:
-    """What tells an environment from the others on its host."""
-    return (env.image.reference if env.image else None) or env.python.prefix or env.python.executable
+    """What tells an environment from the others on its host, and a what-if from what is installed."""
+    where = (env.image.reference if env.image else None) or env.python.prefix or env.python.executable
+    return f"{where or 'environment'} ({env.what_if})" if env.what_if else where
 
 
 def counted(count: int, noun: str) -> str:

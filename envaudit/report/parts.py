@@ -20,6 +20,7 @@ def subject(report: Report) -> str:
     """What was audited: `node-17 · /srv/.venv · torch 2.6.0+cu124 · driver 570.124 · 2 × RTX 5090`."""
     env = report.environment
     facts = [
+        str(env.what_if or ""),
         env.image.reference if env.image and env.image.reference else env.host.name,
         env.python.prefix or env.python.executable,
         f"torch {env.torch.version}" if env.torch.version else "no torch" if "torch" in env.absent else "torch unknown",
@@ -92,12 +93,6 @@ def reason(finding: Finding) -> str:
 def lacking(undecided: Undecided) -> str:
     """`needs the driver's version (for T4)`."""
     return f"needs {undecided.needs}" + (f" (for {', '.join(undecided.targets)})" if undecided.targets else "")
-
-
-def limits(report: Report) -> list[str]:
-    """What the audit did not cover."""
-    unread = [f"{file} was not read: {why}" for file, why in report.workload.unread.items()]
-    return [*report.notices, *(line for line in unread if not any(line in notice for notice in report.notices))]
 
 
 def paragraph(lines: Iterable[str]) -> str:

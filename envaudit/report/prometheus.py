@@ -39,6 +39,8 @@ def render(report: Report) -> str:
         ("collected_timestamp_seconds", "When the environment was read.", [({}, unix_time(env.collected_at))]),
     ]
     own = {"environment": place(env) or "unknown"}
+    if env.target:
+        own["target"] = env.target
     return "".join(
         gauge(f"envaudit_{name}", meaning, (({**own, **labels}, value) for labels, value in samples))
         for name, meaning, samples in metrics

@@ -110,7 +110,7 @@ def _notifications(report: Report) -> list[Json]:
     undecided = [f"{each.rule} is undecided: it {parts.lacking(each)}" for each in report.undecided]
     return [
         *({"level": level, "message": _message([text])} for text in undecided),
-        *({"level": "note", "message": _message([text])} for text in (*parts.needs(report), *parts.limits(report))),
+        *({"level": "note", "message": _message([text])} for text in (*parts.needs(report), *report.notices)),
     ]
 
 

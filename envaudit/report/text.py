@@ -7,11 +7,11 @@ from dataclasses import replace
 from envaudit.model.findings import Finding
 from envaudit.model.report import Report
 from envaudit.model.snapshot import DECLARING_SOURCES
-from envaudit.report.parts import MAX_PLACES, limits, machine, needs, probed, reason, subject
+from envaudit.report.parts import MAX_PLACES, machine, needs, probed, reason, subject
 from envaudit.report.terminal import Page
 
 _PREDICTIONS_SHOWN = 2
-_UNREAD_SHOWN = 5
+_UNDECIDED_SHOWN = 10
 _TRIGGER = "trigger: "
 """How the evidence starts that says what code a known error needs."""
 
@@ -123,16 +123,15 @@ def _open_ends(page: Page, report: Report, verbose: bool) -> None:
         page.hang("  ", f"{finding.rule}: {reason(finding)}")
     if report.undecided:
         page.heading("Not decided")
-    for line in undecided(report):
+    lines = undecided(report)
+    for line in lines[: None if verbose else _UNDECIDED_SHOWN]:
         page.hang("  ", line)
+    if not verbose and len(lines) > _UNDECIDED_SHOWN:
+        page.hang("  ", f"and {len(lines) - _UNDECIDED_SHOWN} more: --verbose lists them.", style="dim")
     for line in (*needs(report), *next_steps(report), *probed(report)):
         page.gap()
         page.hang("", line)
-    open_ends = limits(report)
-    shown = open_ends[: None if verbose else len(report.notices) + _UNREAD_SHOWN]
-    if shown:
+    if report.notices:
         page.gap()
-    for line in shown:
+    for line in report.notices:
         page.hang("", line, style="dim")
-    if len(open_ends) > len(shown):
-        page.hang("", f"{len(open_ends) - len(shown)} more files were not read: --verbose lists them.", style="dim")

@@ -29,10 +29,10 @@ def test_every_format_from_one_run(tmp_path):
     (tmp_path / "hosts").write_text("# the training pool\ngpu[001-702]\n")
     also = [f"--also={name}={tmp_path / name}" for name in FORMATS]
     done = run("fleet", "-", "--driver=580", f"--expect-hosts=@{tmp_path}/hosts", *also, input=lines(NODES))
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 3, done.stderr  # two expected hosts are missing
     written = {name: (tmp_path / name).read_text() for name in FORMATS}
     assert all("212 nodes would be mended" in written[name] for name in ("text", "markdown", "html"))
-    assert 'envaudit_fleet_rollout_nodes{outcome="mended"} 212\n' in written["prometheus"]
+    assert 'envaudit_fleet_rollout_nodes{what_if="driver 580",outcome="mended"} 212\n' in written["prometheus"]
     stored = json.loads(written["json"])
     jsonschema.validate(stored, run_json("schema", "fleet"))
     assert stored["missing"] == {"count": 2, "hosts": ["gpu[701-702]"]}

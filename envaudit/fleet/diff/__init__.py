@@ -68,7 +68,9 @@ def _keys(findings: Iterable[Finding]) -> set[_Key]:
 def _side(name: str, own: Report, other: Report) -> Side:
     others = _keys(other.findings)
     alone = tuple(finding for finding in own.findings if _key(finding) not in others)
-    return Side(name, own.verdict, own.environment.host.name, alone)
+    label = f"{name} ({own.environment.what_if})" if own.environment.what_if else name
+    asked = tuple(each for each in own.undecided if each.asked)
+    return Side(label, own.verdict, own.environment.host.name, alone, asked)
 
 
 def _blame(

@@ -80,6 +80,8 @@ def _one_sided(difference: Difference) -> bool:
 
 
 def _closing(comparison: Comparison, verbose: bool) -> Iterator[str]:
+    for letter, side in zip("AB", (comparison.a, comparison.b), strict=True):
+        yield from (f"Not decided in {letter}: {each.rule} needs {each.needs}" for each in side.undecided)
     if all(each.minor for each in (*comparison.a.findings, *comparison.b.findings)):
         yield "No known fault sets them apart." if comparison.differences else "They are alike in all that is known."
     if not verbose and (hidden := sum(map(_one_sided, comparison.differences))):

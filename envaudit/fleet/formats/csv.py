@@ -15,7 +15,7 @@ from envaudit.report.plain import printable
 COLUMNS = (
     *("host", "environment", "verdict", "verdict_before", "errors", "warnings", "summary"),
     *("gpu_model", "gpu_count", "driver", "torch", "cuda", "python"),
-    *("configuration", "drift", "collected_at", "stale", "source"),
+    *("configuration", "drift", "collected_at", "stale", "source", "what_if"),
 )
 # Where a spreadsheet parts cells at semicolons, as it does in much of Europe, a formula may also follow one.
 _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[=+\-@＝＋－＠])""")
@@ -41,6 +41,7 @@ def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
             collected_at=node.collected_at,
             stale="true" if node.stale else "false",
             source=node.source,
+            what_if=fleet.rollout and fleet.rollout.change,
         )
     for host in unfold(fleet.missing.hosts):
         yield _cells(host=host, verdict="missing")

@@ -26,7 +26,12 @@ def render(fleet: Fleet) -> str:
         ("rollout_nodes", "With a what-if: nodes with each outcome.", outcomes),
         ("judged_timestamp_seconds", "When the fleet was judged.", [({}, unix_time(fleet.judged_at))]),
     ]
-    return "".join(gauge(f"envaudit_fleet_{name}", meaning, samples) for name, meaning, samples in metrics if samples)
+    what_if = {"what_if": fleet.rollout.change} if fleet.rollout else {}
+    return "".join(
+        gauge(f"envaudit_fleet_{name}", meaning, (({**what_if, **labels}, value) for labels, value in samples))
+        for name, meaning, samples in metrics
+        if samples
+    )
 
 
 def _by_rule(fleet: Fleet) -> list[Sample]:
