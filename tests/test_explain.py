@@ -108,7 +108,7 @@ def test_the_first_real_error_among_ranks_and_echoes():
         (
             f"{TRACEBACK}KeyError: 0\n\nDuring handling of the above exception, another exception occurred:\n\n"
             f"{TRACEBACK}{NO_KERNEL}",
-            4,
+            11,
             "gpu/no-kernels",
         ),
         (

@@ -40,7 +40,9 @@ def explain(text: str | Iterable[str], knowledge: Knowledge, *, report: Report |
     symptoms = symptoms_of(suspects)
     events = _scan_message(text, symptoms) if isinstance(text, str) else Scanner(symptoms).scan(text)
     story = story_of(events)
-    judged = causes_of([*leads(story.telling, story.warnings), *foretold(story.error, report)], case)
+    judged = causes_of(
+        [*leads(story.telling, story.warnings), *foretold(story.failure or story.telling[:1], report)], case
+    )
     causes = tuple(each for each in judged if each.status != "ruled-out")
     steps = list(next_steps(story.error, judged, report))
     return Explanation(
@@ -69,7 +71,9 @@ def _scan_message(text: str, symptoms: Sequence[Symptom]) -> list[Event]:
 
 
 def _others(events: Sequence[Event], story: Story) -> list[Event]:
-    others = [each for each in events if each is not story.error]
+    others = [
+        each for each in events if each is not story.error and not (story.error and story.error.includes(each.text))
+    ]
     telling_first = sorted(others, key=lambda each: (not each.clues, each.reading.kind is Kind.ECHO))
     return sorted(telling_first[:_MOST_OTHER_LINES], key=lambda each: each.line)
 

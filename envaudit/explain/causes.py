@@ -55,14 +55,14 @@ def leads(events: Sequence[Event], warnings: Sequence[Event] = ()) -> list[Lead]
     return ranked
 
 
-def foretold(error: Event | None, report: Report | None) -> list[Lead]:
+def foretold(failure: Sequence[Event], report: Report | None) -> list[Lead]:
     """The rules whose findings predict this very text, which may name a file or a symbol that no symptom could."""
-    if error is None or report is None:
+    if report is None:
         return []
     rules = {rule.id: rule for rule in all_rules()}
     return [
         Lead(rules[finding.rule], event)
-        for event in (error, *error.sequels)
+        for event in failure
         for finding in (*report.findings, *report.ignored)
         if finding.rule in rules and any(SafePattern(each.regex).search(event.text) for each in finding.predicts)
     ]

@@ -14,7 +14,11 @@ class Kind(Enum):
     """What a launcher, a wrapper or another rank says about a failure elsewhere."""
     TRACEBACK = auto()
     CHAIN = auto()
-    """Joins two tracebacks of one failure."""
+    """Joins an exception's traceback to that of one raised from it."""
+    HANDLING = auto()
+    """Joins a caught exception's traceback to that of one raised in its handler."""
+    ASIDE = auto()
+    """Announces an exception that does not end the process, though it may cause what does."""
     IGNORED = auto()
     """Announces an exception that Python goes on from."""
     SOURCE = auto()
@@ -37,18 +41,24 @@ _ECHO = (
     r"|Caught \w+ in (?:DataLoader worker|replica|pin memory)|DataLoader worker \(pid\(s\).{1,80} exited unexpectedly"
     r"|Engine core initialization failed|EngineDeadError|subprocess-exited-with-error|Error compiling objects"
     r"|Error building extension|failed with exit (?:code|status)|Aborted\s+\(core dumped\)"
+    r"|Pin memory thread exited unexpectedly|SystemExit\b"
 )
 _STRUCTURE = {
     Kind.TRACEBACK: r"Traceback \(most recent call last\)",
-    Kind.CHAIN: r"During handling of the above exception|The above exception was the direct cause",
+    Kind.CHAIN: r"The above exception was the direct cause",
+    Kind.HANDLING: r"During handling of the above exception",
+    Kind.ASIDE: r"Exception in thread|--- Logging error ---",
     Kind.IGNORED: r"Exception ignored",
 }
 _SOURCE = (
     r"""^(?:\S{1,40}[:|]\s)?[\s\d│❱>-]*(?:raise\s|except\b|assert\s|File\s"|warnings\.warn\(|print\(|f["']|frame\s#)"""
+    r"""|^.{1,160}?(?:\s{3}|[\]|]\s)(?:raise\s[\w.]+\(|except\s[\w.(]+.{0,80}:\s*$|File\s"|frame\s#)"""
 )
 _WARNING = (
     r"\wWarning\b|\bWarning:|\bWARN(?:ING)?\b|\bwarning:|\bINFO\b|\bDEBUG\b|(?:^|\[|\s)[WI]\d{3,4} \d|: [WI] |警告"
 )
+_WARNING_LEVEL = r"\bWARN(?:ING)?\b|(?:^|\[|\s)W\d{3,4} \d"
+GOES_ON = r"(?i)\b(?:skipping|skipped|retrying|will retry|ignoring|falling back|continuing)\b"
 _FAILURE_WORDS = r"error|fatal|fail|undefined symbol|not found|unable to|could not|cannot open"
 _RANK = r"\[(?:[Rr]ank ?|default)(\d{1,6})\]|^\s{0,5}(\d{1,5}): |\[\d+,(\d{1,6})\]<std"
 
@@ -63,13 +73,19 @@ class Reading(NamedTuple):
     start: int = 0
     """Where the message begins, after any prefix of rank or time."""
     is_exception: bool = False
+    is_crash: bool = False
+    """Native code or a compiler gave up."""
 
 
-def classify(line: str, known: bool) -> Reading:
-    """`known` is whether it shows a symptom of some rule or entry."""
+def classify(line: str, known: bool, raised_at: int | None = None) -> Reading:
+    """`known` is whether it shows a symptom of some rule or entry. `raised_at` is where its exception begins, if it
+    ends a traceback: a scheduler may log that at any level, but as a warning it was caught.
+    """
+    if raised_at is not None and not re.search(_WARNING_LEVEL, line[:raised_at]):
+        return Reading(Kind.ECHO if re.search(_ECHO, line) else Kind.ERROR, raised_at, is_exception=True)
     for kind, pattern in _STRUCTURE.items():
-        if re.search(pattern, line) and not known:
-            return Reading(kind)
+        if not known and (marker := re.search(pattern, line)):
+            return Reading(Kind.OTHER if re.search(_WARNING_LEVEL, line[: marker.start()]) else kind)
     if re.search(_SOURCE, line):
         return Reading(Kind.SOURCE)
     exception = re.search(_EXCEPTION, line)
@@ -83,7 +99,8 @@ def classify(line: str, known: bool) -> Reading:
     if re.search(_ECHO, line):
         return Reading(Kind.ECHO, start, bool(exception))
     if message or (known and re.search(_FAILURE_WORDS, line, re.I)):
-        return Reading(Kind.ERROR, start, bool(exception))
+        is_crash = not exception and bool(message or re.search(r"\bfatal\b", line))
+        return Reading(Kind.ERROR, start, bool(exception), is_crash)
     return Reading(Kind.WARNING if known else Kind.OTHER)
 
 

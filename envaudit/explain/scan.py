@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, pairwise
 
-from envaudit.explain.lines import TELLTALES, Kind, Reading, classify, rank_of, without_colours
+from envaudit.explain.following import raises_again, rest_of_message, traceback_end, went_on
+from envaudit.explain.lines import GOES_ON, TELLTALES, Kind, Reading, classify, rank_of, without_colours
 from envaudit.explain.sieve import Sieve, shape
 from envaudit.explain.suspects import Clue, Symptom, weigh
 
@@ -19,8 +21,10 @@ _MOST_EVENTS = {False: 50, True: 300}
 _MOST_RANKS = 4096
 _MESSAGE_LINES = 15
 """How far an exception's message may run on."""
-_QUIET_LINES = 200
-"""A job that logs this many ordinary lines after an error has survived it."""
+_LINES_AHEAD, _TEXT_AHEAD = 200, 1 << 16
+"""How much of what follows an error is looked at."""
+_TRACEBACK = "Traceback (most recent call last)"
+_JOINS = (Kind.CHAIN, Kind.HANDLING)
 
 
 @dataclass(eq=False)
@@ -35,7 +39,23 @@ class Event:
     ranks: set[int] = field(default_factory=set)
     sequels: list[Event] = field(default_factory=list)
     """The rest of its message, and the exceptions that were raised from it."""
+    successor: tuple[Kind, Event] | None = None
+    """The next exception in its chain, and how the two are joined."""
+    rest: list[str] = field(default_factory=list)
+    """The further lines of its message."""
+    last_line: int = 0
+    raised: bool = False
+    """Whether it has ended a traceback."""
+    handled: bool = False
+    """Whether the job went on after its first occurrence."""
     survived: bool = False
+    """Whether the job went on after its last."""
+    raised_again: bool = False
+    """Whether ordinary output and then another traceback followed that."""
+
+    def includes(self, line: str) -> bool:
+        """Is this one of the further lines of its message?"""
+        return any(line.rstrip().endswith(each) for each in self.rest)
 
 
 @dataclass
@@ -43,6 +63,8 @@ class _Rank:
     """Where one rank's output stands."""
 
     failure: Event | None = None
+    latest: Event | None = None
+    """The last exception of that failure."""
     last_line: int = 0
     open_ended: bool = False
     """Whether the failure's last line leads on to another, as one that ends in a colon does."""
@@ -50,88 +72,146 @@ class _Rank:
     """The last marker since then."""
 
 
+class _Block:
+    """Some lines of the log, and the start of what follows them."""
+
+    def __init__(self, text: str, following: str, first_line: int) -> None:
+        self.text, self._following, self.first_line = text, following[:_TEXT_AHEAD], first_line
+        self.end = first_line + text.count("\n")
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return (self.text + self._following).split("\n")
+
+    def line(self, number: int) -> str:
+        return self._lines[number - self.first_line]
+
+    def after(self, number: int) -> Iterator[str]:
+        """As a terminal would leave them."""
+        start = number - self.first_line + 1
+        return (line.rstrip("\r").rpartition("\r")[2][:_WINDOW] for line in self._lines[start : start + _LINES_AHEAD])
+
+
 class Scanner:
     def __init__(self, symptoms: Sequence[Symptom]) -> None:
         self._symptoms = symptoms
         self._sieve = Sieve([*(each.regex for each in symptoms), *TELLTALES])
         self._events: dict[object, Event] = {}
-        self._kept: Counter[tuple[Kind, bool]] = Counter()
+        self._kept: dict[tuple[Kind, bool], list[object]] = {}
         self._ranks: dict[int | None, _Rank] = {}
-        self._recent: set[Event] = set()
-        self._last_trouble = 0
+        self._block = _Block("", "", 1)
+        self._endings: dict[int, int] = {}
+        """The lines that end tracebacks, and where in each the exception begins."""
+        self._latest: dict[Event, tuple[str, Reading, bool]] = {}
+        """For each error in this block: its last occurrence, and whether that is known to have been caught."""
 
     def scan(self, pieces: Iterable[str]) -> list[Event]:
         """In the order of their first lines."""
-        first_line = 1
-        for block in _blocks(pieces):
-            for index, line, candidates in self._sieve.sift(without_colours(block)):
-                if len(line) <= _WINDOW and "\r" not in line:
-                    self._examine(line, first_line + index, candidates)
+        for text, following in pairwise(chain(map(without_colours, _blocks(pieces)), [""])):
+            self._block = _Block(text, following, self._block.end)
+            for number, (line, candidates) in self._telling_lines():
+                if len(line) <= _WINDOW and "\r" not in line.rstrip("\r"):
+                    self._examine(line.rstrip("\r"), number, candidates, self._endings.pop(number, None))
                     continue
+                self._endings.pop(number, None)
                 for _, part, fewer in self._sieve.sift("\n".join(_parts(line))):
-                    self._examine(part, first_line + index, fewer)
-            first_line += block.count("\n")
+                    self._examine(part, number, fewer, None)
+            self._see_what_followed()
         return list(self._events.values())
 
-    def _examine(self, line: str, number: int, candidates: Sequence[int]) -> None:
+    def _telling_lines(self) -> list[tuple[int, tuple[str, list[int]]]]:
+        block = self._block
+        found = {block.first_line + index: (line, fitting) for index, line, fitting in self._sieve.sift(block.text)}
+        for number, (line, _) in found.items():
+            prefix, marker, _ = line.rstrip("\r").rpartition("\r")[2].partition(_TRACEBACK)
+            if marker and (end := traceback_end(prefix, block.after(number))):
+                self._endings[number + end[0]] = end[1]
+        for number in self._endings:
+            if number < block.end or (number == block.end and not block.text.endswith("\n")):
+                found.setdefault(number, (block.line(number), []))
+        return sorted(found.items())
+
+    def _examine(self, line: str, number: int, candidates: Sequence[int], raised_at: int | None) -> None:
         spans = [
             (index, span)
             for index in candidates
             if index < len(self._symptoms) and (span := self._symptoms[index].search(line))
         ]
-        if not spans and candidates[-1] < len(self._symptoms):
+        if not spans and raised_at is None and candidates[-1] < len(self._symptoms):
             return
-        reading = classify(line, known=bool(spans))
+        reading = classify(line, bool(spans), raised_at)
         if reading.kind in (Kind.OTHER, Kind.SOURCE):
             return
         rank = rank_of(line)
         state = self._ranks.setdefault(None if rank is None else rank % _MOST_RANKS, _Rank())
-        if reading.kind is not Kind.WARNING:
-            self._note_trouble(number)
-        if reading.kind in (Kind.TRACEBACK, Kind.CHAIN, Kind.IGNORED):
+        if reading.kind not in (Kind.ERROR, Kind.ECHO, Kind.WARNING):
             if reading.kind is not Kind.TRACEBACK or state.after is None:
                 state.after = reading.kind
             return
         if state.after is Kind.IGNORED and reading.is_exception:
             reading, state.after = reading._replace(kind=Kind.ECHO), None
-        if event := self._event(line, number, reading, spans):
-            event.count += 1
-            if rank is not None and len(event.ranks) < _MOST_RANKS:
-                event.ranks.add(rank)
-            self._link(event, number, state)
+        raised = reading.is_exception and (raised_at is not None or state.after is not None)
+        event = self._event(line, number, reading, spans)
+        if event.count and not reading.is_exception and state.latest and state.latest.includes(line):
+            return  # one message says it twice
+        if not event.count and not event.rest and (raised or "CUDA error" in line):
+            event.rest = rest_of_message(line, reading.start, self._block.after(number))
+        event.count, event.last_line, event.raised = event.count + 1, number, event.raised or raised
+        if rank is not None and len(event.ranks) < _MOST_RANKS:
+            event.ranks.add(rank)
+        if reading.kind is Kind.ERROR:
+            caught = state.after is Kind.ASIDE if raised else bool(re.search(GOES_ON, line))
+            event.handled = event.handled or caught
+            self._latest[event] = line, reading, caught
+        self._link(event, number, state)
 
-    def _note_trouble(self, number: int) -> None:
-        if number - self._last_trouble > _QUIET_LINES:
-            for event in self._recent:
-                event.survived = True
-            self._recent.clear()
-        self._last_trouble = number
+    def _see_what_followed(self) -> None:
+        after = self._block.after
+        for event, (line, reading, caught) in self._latest.items():
+            event.survived = caught or went_on(line, reading.start, after(event.last_line))
+            if event.line >= self._block.first_line:
+                event.handled = event.handled or went_on(event.text, event.reading.start, after(event.line))
+            event.raised_again = event.raised and raises_again(line, reading.start, after(event.last_line), event.rest)
+        self._latest.clear()
 
-    def _event(
-        self, line: str, number: int, reading: Reading, spans: list[tuple[int, tuple[int, int]]]
-    ) -> Event | None:
+    def _event(self, line: str, number: int, reading: Reading, spans: list[tuple[int, tuple[int, int]]]) -> Event:
         known = bool(spans)
-        words = [] if known else shape(line[reading.start :]).split()[:12]
+        leads_on = reading.kind is not Kind.WARNING and line.rstrip().endswith(":")
+        rest = rest_of_message(line, reading.start, self._block.after(number)) if leads_on else []
+        words = [] if known else shape(" ".join([line[reading.start :], *rest[:1]])).split()[:12]
         key = reading.kind, tuple(index for index, _ in spans), b" ".join(words)
         if key not in self._events:
-            if self._kept[reading.kind, known] >= _MOST_EVENTS[known]:
-                return None
-            self._kept[reading.kind, known] += 1
+            kept = self._kept.setdefault((reading.kind, known), [])
+            if len(kept) >= _MOST_EVENTS[known]:
+                self._forget_one(kept)
+            kept.append(key)
             clues = [Clue(self._symptoms[index], span, weigh(self._sieve.ways[index], line)) for index, span in spans]
-            self._events[key] = Event(line, number, reading, clues)
+            self._events[key] = Event(line, number, reading, clues, rest=rest)
         return self._events[key]
+
+    def _forget_one(self, kept: list[object]) -> None:
+        """The first ones stay, and the last, where the fatal error is. A mere line goes before a traceback."""
+        middle = kept[len(kept) // 2 : -_MESSAGE_LINES]
+        key = next((each for each in middle if not self._events[each].raised), middle[0])
+        kept.remove(key)
+        event = self._events.pop(key)
+        self._latest.pop(event, None)
+        event.sequels, event.successor = [], None
 
     def _link(self, event: Event, number: int, state: _Rank) -> None:
         """Make it part of its rank's current failure, or the start of a new one."""
-        runs_on = state.after is None and number - state.last_line <= _MESSAGE_LINES
-        belongs = state.after is Kind.CHAIN or (runs_on and (state.open_ended or not event.reading.is_exception))
-        if state.failure and belongs and event.reading.kind is not Kind.ECHO:
-            if event is not state.failure and event not in state.failure.sequels:
-                state.failure.sequels.append(event)
+        failure, latest = state.failure, state.latest
+        in_message = latest is not None and latest.includes(event.text)
+        runs_on = state.after is None and (in_message or number - state.last_line <= _MESSAGE_LINES)
+        belongs = state.after in _JOINS or (runs_on and (state.open_ended or not event.reading.is_exception))
+        if failure and belongs and event.reading.kind is not Kind.ECHO:
+            if event is not failure and event not in failure.sequels and len(failure.sequels) < _MOST_EVENTS[False]:
+                failure.sequels.append(event)
+            if latest and state.after in _JOINS and event.reading.is_exception:
+                latest.successor, state.latest = (state.after, event), event
         elif event.reading.kind is Kind.ERROR:
-            state.failure = event
+            state.failure = state.latest = event
         if event.reading.kind is not Kind.WARNING:
-            self._recent.add(event)
             state.last_line, state.after = number, None
             state.open_ended = event.text.rstrip().endswith(":")
 

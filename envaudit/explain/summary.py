@@ -91,7 +91,7 @@ def next_steps(error: Event | None, judged: Sequence[Cause], report: Report | No
     if error is None:
         return
     assumed = _is_assumed(report)
-    if error.survived:
+    if error.survived and not job_fault(error):
         yield "The job went on after this, and the log shows no fatal error: check that the log is complete."
     if not judged:
         yield from _steps_without_a_cause(error, report)

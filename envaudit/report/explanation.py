@@ -37,7 +37,8 @@ def render(
 def _where(line: LogLine) -> str:
     times = f", {line.count} times" if line.count > 1 else ""
     ranks = f", rank{'s' * bool(line.ranks[1:])} {spans(line.ranks)}" if line.ranks else ""
-    return f"line {line.line}{times}{ranks}"
+    survived = ", the job went on" if line.survived else ""
+    return f"line {line.line}{times}{ranks}{survived}"
 
 
 def _assumptions(explanation: Explanation) -> str:
@@ -68,6 +69,8 @@ def _opening(page: Page, explanation: Explanation) -> None:
     if error:
         is_all_there_is = _where(error) == "line 1" and not explanation.also
         page.hang(f"{error.kind}  ", error.text, "warning" if error.kind == "warning" else "error")
+        for line in error.rest:
+            page.hang(" " * (len(error.kind) + 2), line)
         if not is_all_there_is:
             page.hang(" " * (len(error.kind) + 2), _where(error), style="dim")
     if explanation.assumed:
@@ -129,7 +132,7 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
     yield f"## {escape(explanation.summary)}"
     if explanation.error:
         yield f"At {_where(explanation.error)}:"
-        yield markdown_text.code_block([explanation.error.text])
+        yield markdown_text.code_block([explanation.error.text, *explanation.error.rest])
     if explanation.assumed:
         yield f"**What if** (assumed, not found): {escape(_assumptions(explanation))}"
     if explanation.environment:
