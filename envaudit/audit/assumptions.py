@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
+from envaudit.audit.whatif import in_place_of
 from envaudit.knowledge.gpus import GpuTable, is_of_another_maker
 from envaudit.knowledge.matrices import Matrices
 from envaudit.model.errors import InputError
@@ -81,8 +82,11 @@ def _refuse(text: str, table: GpuTable) -> NoReturn:
 
 
 def with_gpus(target: Target, typed: Sequence[TypedGpus]) -> Target:
+    if not typed:
+        return target
     gpus = tuple(each.gpu for each in typed for _ in range(each.number or 1))
-    return replace(target, gpus=gpus, counted=all(each.number for each in typed)) if typed else target
+    driver = target.driver and replace(target.driver, visible_gpus=None)
+    return replace(target, gpus=gpus, driver=driver, counted=all(each.number for each in typed), variables=())
 
 
 def parse_driver(text: str) -> Driver:
@@ -115,7 +119,10 @@ def declared_targets(
         with_gpus(Target(typed.gpu.name or f"capability {typed.gpu.capability}", driver=assumed), [typed])
         for typed in parse_gpus(gpus, matrices)
     ]
-    targets += [replace(target, driver=assumed, own=False) if assumed else target for target in saved]
+    targets += [
+        replace(target, driver=in_place_of(target.driver, assumed), own=False) if assumed else target
+        for target in saved
+    ]
     if assumed and not targets:
         return [Target(f"driver {assumed.version}", driver=assumed)]
     names = [target.name for target in targets]

@@ -35,7 +35,14 @@ def has_hardware(env: Environment) -> bool:
 def host_of(env: Environment, name: str) -> Target:
     """The host half of a snapshot. What that does not know stays unknown, and is not taken from the audited host."""
     counted = GPU_COUNT not in env.unknown
-    return Target(name, env.gpus or (), env.driver, env.target_machine or env.host.machine, counted)
+    variables = tuple(each for each in (env.host.variables or {}).items() if each[0] in _HOST_VARIABLES)
+    machine = env.target_machine or env.host.machine
+    return Target(name, env.gpus or (), env.driver, machine, counted, variables=variables)
+
+
+def in_place_of(old: Driver | None, new: Driver) -> Driver:
+    """Another driver on the same machine, which keeps its devices and its container runtime."""
+    return replace(new, visible_gpus=old.visible_gpus or None, container_mode=old.container_mode) if old else new
 
 
 def on_target(env: Environment, target: Target) -> Environment:
@@ -48,16 +55,18 @@ def on_target(env: Environment, target: Target) -> Environment:
     if kept:
         origins |= {fact: origin for fact, origin in env.origins.items() if fact.partition(".")[0] == "driver"}
     variables = env.host.variables
-    if variables and target.gpus is not None:
-        variables = {name: value for name, value in variables.items() if name not in _HOST_VARIABLES}
+    if (variables or target.variables) and target.gpus is not None and not env.is_image:
+        variables = {name: value for name, value in (variables or {}).items() if name not in _HOST_VARIABLES}
+        variables |= dict(target.variables)
+    # How this host's driver started says nothing of another machine's.
+    driver = target.driver or Driver(env.driver.version, env.driver.cuda)
     changed = _forget(env, lambda fact: fact.partition(".")[0] in replaced)
     uncounted = {} if target.counted else {GPU_COUNT: "the target names a model and no number, as 8xH100 would"}
     return replace(
         changed,
         unknown={**changed.unknown, **uncounted},
         host=replace(env.host, variables=variables),
-        # How this host's driver started says nothing of another machine's.
-        driver=target.driver or Driver(env.driver.version, env.driver.cuda),
+        driver=in_place_of(env.driver, driver) if target.gpus is None else driver,
         gpus=env.gpus if target.gpus is None else target.gpus or None,
         torch=replace(env.torch, cuda_available=None),
         target=target.name,

@@ -299,3 +299,5 @@ class Target:
     """Whether `gpus` is all of them, and not just one of each model."""
     own: bool = False
     """It is the audited host itself, judged as it is beside the declared ones."""
+    variables: tuple[tuple[str, str], ...] = ()
+    """Those by which a saved host chooses among its GPUs."""

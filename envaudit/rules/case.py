@@ -100,7 +100,7 @@ class Case:
             return ()
         cases = tuple(Case(self.env, self.knowledge, self.workload, self.expect_gpus) for _ in least)
         for case, indices in zip(cases, least, strict=True):
-            case.offer = Offer(indices, count=self.offer.count)
+            case.offer = Offer(indices, devices=self.offer.devices)
         return cases
 
     @cached_property

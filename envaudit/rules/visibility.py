@@ -22,7 +22,7 @@ class Offer(NamedTuple):
     certain: frozenset[int]
     possible: frozenset[int] = frozenset()
     """At least one of these is offered too."""
-    count: int | None = None
+    devices: int | None = None
     """How many devices that makes, where a MIG instance is one."""
 
 
@@ -46,19 +46,19 @@ def offer_of(env: Environment, table: GpuTable) -> Offer:
     count = count if asked else None
     named = None if value is None else named_devices(value)
     if count == 0 or (named == [] and count is None):
-        return Offer(every, count=0)
+        return Offer(every, devices=0)
     if not gpus or GPU_COUNT in env.unknown:
-        return Offer(every, count=count)
+        return Offer(every, devices=count)
     left = frozenset(i for i in every if gpus[i].offered is not False and "lost" not in (gpus[i].faults or ()))
     if not left:
-        return Offer(every, count=count)
+        return Offer(every, devices=count)
     has_mig = any(gpus[index].mig for index in left)
     if asked and all(gpus[index].offered for index in left):
-        return Offer(left, count=count or (None if has_mig else len(left)))
+        return Offer(left, devices=count or (None if has_mig else len(left)))
     if named and (count or 0) <= len(named):
         choices = _choices(env, named[:count], table)
         if not choices and count is None:
-            return Offer(every, count=0)
+            return Offer(every, devices=0)
         if choices and count in (None, len(choices)) and all(choice & left for choice in choices):
             return _of_choices(gpus, [choice & left for choice in choices], is_counted=bool(count) or not has_mig)
     if has_mig:
@@ -66,9 +66,9 @@ def offer_of(env: Environment, table: GpuTable) -> Offer:
         partitioned = frozenset(index for index in left if gpus[index].mig and gpus[index].mig_instances != 0)
         if count and count <= sum(gpus[index].mig_instances or 1 for index in partitioned):
             return Offer(frozenset(), partitioned, count)
-        return Offer(left, count=count)
+        return Offer(left, devices=count)
     if count is None:
-        return Offer(left, count=len(left))
+        return Offer(left, devices=len(left))
     return _of_choices(gpus, [left] * count, is_counted=True)
 
 
@@ -140,7 +140,7 @@ def _of_choices(gpus: Sequence[Gpu], choices: Sequence[frozenset[int]], is_count
     if any(gpus[index].mig for index in named):
         return Offer(certain, frozenset().union(*(choice for choice in choices if not choice & certain)), count)
     if len(named) <= len(choices):
-        return Offer(named, count=count)
+        return Offer(named, devices=count)
     return Offer(certain, named - certain if len(certain) < len(choices) else frozenset(), count)
 
 
@@ -149,7 +149,7 @@ def least_offers(gpus: Sequence[Gpu], offer: Offer) -> list[frozenset[int]]:
     models: dict[object, frozenset[int]] = {}
     for index in sorted(offer.possible):
         models[model_of(gpus[index])] = models.get(model_of(gpus[index]), frozenset()) | {index}
-    missing = 1 if any(gpu.mig for gpu in gpus) else (offer.count or 0) - len(offer.certain)
+    missing = 1 if any(gpu.mig for gpu in gpus) else (offer.devices or 0) - len(offer.certain)
     # A model is among them where the other models are too few to make up the count.
     if needed := [alike for alike in models.values() if len(offer.possible - alike) < missing]:
         return [offer.certain.union(*needed)]

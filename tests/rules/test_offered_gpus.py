@@ -1,10 +1,12 @@
 """Only the GPUs that CUDA offers are judged and counted."""
 
 import itertools
+import json
 
 import pytest
 
 from envaudit import api
+from envaudit.model.codec import encode
 from envaudit.model.report import Policy
 from envaudit.rules.visibility import named_devices
 from tests.support import alarms, found, server
@@ -149,3 +151,71 @@ def test_the_count_is_judged_beside_another_driver(expected, status):
 
 def test_another_driver_leaves_a_card_hidden():
     assert api.check(machine([OLD, NEW], "0", 1), driver="590").verdict == "pass"
+
+
+@pytest.mark.parametrize("visible", ["", "-1", "5"])
+def test_a_variable_that_hides_all_needs_no_answer_from_cuda(visible):
+    assert alarms(api.check(machine([NEW], visible))) == ["error gpu/hidden"]
+
+
+@pytest.mark.parametrize("options", [{"gpus": ["H100"]}, {"gpus": ["8xH100"], "driver": "580"}, {"driver": "590"}])
+def test_a_build_machines_variable_does_not_fail_a_target(options):
+    assert api.check(machine([NEW], ""), **options).verdict == "pass"
+
+
+@pytest.mark.parametrize(("gpus", "status"), [("8xH100", 0), ("4xH100", 1), ("H100", 3)])
+def test_the_count_is_judged_on_a_declared_target(gpus, status):
+    assert expecting(8, machine([NEW], "0", 1), gpus=[gpus]).exit_status == status
+
+
+def test_a_driver_alone_does_not_tell_the_count():
+    assert expecting(8, machine([]), driver="580").exit_status == 3
+
+
+def saved(tmp_path, env):
+    (tmp_path / "node.json").write_text(json.dumps({"schema_version": 1, "environment": encode(env)}))
+    return [tmp_path / "node.json"]
+
+
+@pytest.mark.parametrize("driver", [None, "590"])
+@pytest.mark.parametrize(("visible", "verdict"), [("0", "pass"), ("1", "fail")])
+def test_a_saved_target_brings_its_choice_of_gpus(tmp_path, visible, verdict, driver):
+    options = {"targets": saved(tmp_path, machine([OLD, NEW], visible, 1)), "driver": driver}
+    assert api.check(machine(None, "0,1"), **options).verdict == verdict
+    assert found(expecting(2, machine(None), **options), "gpu/too-few")
+
+
+def image(kind, **variables):
+    host = {"os": "linux", "container": "image" if kind == "image" else None, "variables": variables}
+    return server("2.9.1+cu130", None, None, host=host, source=kind)
+
+
+@pytest.mark.parametrize("kind", ["image", "dockerfile"])
+@pytest.mark.parametrize(
+    ("visible", "gpus", "expected"),
+    [
+        ("", ["H100"], ["error gpu/hidden"]),
+        ("-1", ["H100", "T4"], ["error gpu/hidden"]),
+        ("all", ["H100"], ["error gpu/hidden"]),
+        ("", [], ["warning gpu/hidden"]),
+        ("0", ["H100"], []),
+        ("3", ["H100"], []),
+        ("3", ["2xH100"], ["error gpu/hidden"]),
+    ],
+)
+def test_an_images_variable_goes_with_it(kind, visible, gpus, expected):
+    report = api.check(image(kind, CUDA_VISIBLE_DEVICES=visible), gpus=gpus, driver="580" if gpus else None)
+    assert alarms(report) == expected
+
+
+def test_an_images_variable_limits_what_a_saved_host_offers(tmp_path):
+    host = saved(tmp_path, machine([{**H100, "offered": True}] * 2, count=2))
+    assert expecting(2, image("image"), targets=host).exit_status == 0
+    assert expecting(2, image("image", CUDA_VISIBLE_DEVICES="0"), targets=host).exit_status == 1
+
+
+@pytest.mark.parametrize("driver", [None, "570"])
+def test_a_saved_target_brings_its_container_mode(tmp_path, driver):
+    host = saved(tmp_path, server(driver={"version": "580.95.05", "container_mode": "legacy"}))
+    report = api.check(image("image", NVIDIA_DRIVER_CAPABILITIES="utility"), targets=host, driver=driver)
+    assert "error host/container-capabilities" in alarms(report)

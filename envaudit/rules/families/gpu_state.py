@@ -55,7 +55,7 @@ def _with_fault(case: Case, fault: str) -> list[int]:
 def _left_out(case: Case) -> set[int]:
     """The GPUs that CUDA_VISIBLE_DEVICES leaves out, while CUDA offers all that it names."""
     named = named_devices(case.env.variable("CUDA_VISIBLE_DEVICES") or "")
-    if not named or case.offer.count != len(named):
+    if not named or case.offer.devices != len(named):
         return set()
     # CUDA numbers the GPUs without a lost one, so only its own count shows that it started.
     doubted = [] if case.env.driver.visible_gpus else _with_fault(case, "lost")
@@ -151,7 +151,7 @@ def hidden(case: Case) -> Outcomes:
     driver, chosen, gpus = case.env.driver, case.env.variable("CUDA_VISIBLE_DEVICES"), case.env.gpus
     setting = f"CUDA_VISIBLE_DEVICES is {chosen!r}"
     unset = [Repair("unset", "CUDA_VISIBLE_DEVICES")]
-    if case.env.is_image and chosen is not None and case.offer.count == 0:
+    if case.env.is_image and chosen is not None and case.offer.devices == 0:
         yield Hit(
             "error" if case.env.target or gpus else "warning",
             "The image's CUDA_VISIBLE_DEVICES hides every GPU",
@@ -161,7 +161,7 @@ def hidden(case: Case) -> Outcomes:
             remedy=_OUT_OF_THE_IMAGE,
             repairs=[Repair("manual", _OUT_OF_THE_IMAGE)],
         )
-    elif driver.cuda_status == CUDA_NO_DEVICE or (driver.cuda_status == 0 and driver.visible_gpus == 0):
+    elif _offers_none(case):
         if chosen is not None and gpus:
             evidence = [setting, f"the GPUs are numbered {spans(range(len(gpus)))}"]
             yield Hit(
@@ -179,6 +179,14 @@ def hidden(case: Case) -> Outcomes:
             valid = Repair("set", "CUDA_VISIBLE_DEVICES", ",".join(chosen.split(",")[: driver.visible_gpus]))
             summary = "CUDA_VISIBLE_DEVICES names a GPU that is not there"
             yield Hit("warning", summary, evidence, [BAD_ORDINAL], repairs=[valid] if _unjudged(case) else unset)
+
+
+def _offers_none(case: Case) -> bool:
+    """As CUDA answered or, where it was not asked, as this machine's variable tells."""
+    driver = case.env.driver
+    if driver.cuda_status is None:
+        return case.offer.devices == 0 and not case.driver_is_assumed and not case.env.torch.cuda_available
+    return driver.cuda_status == CUDA_NO_DEVICE or (driver.cuda_status == 0 and driver.visible_gpus == 0)
 
 
 def _unjudged(case: Case) -> dict[int, str]:
@@ -217,7 +225,7 @@ def too_few(case: Case) -> Outcomes:
     """A GPU that failed at boot is simply not listed, so only `--expect-gpus` can tell that it is missing. What counts
     is the devices that CUDA offers, of which a MIG instance is one.
     """
-    expected, env, offered = case.expect_gpus, case.env, case.offer.count
+    expected, env, offered = case.expect_gpus, case.env, case.offer.devices
     if not expected or (offered or 0) >= expected:
         return
     gpus = env.gpus or ()
