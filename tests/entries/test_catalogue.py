@@ -112,6 +112,7 @@ def test_an_audit_reports_it_once_its_trigger_is_used(name):
         ("flash-attn/glibc-2-32", "ImportError: /lib64/libc.so.6: version `GLIBC_2.32' not found"),
         ("libraries/h20-cublas-division", "Caught signal 8 (Floating point exception: integer divide by zero)"),
         ("libraries/poetry-omits-cuda-wheels", "ValueError: libnvrtc.so.*[0-9].*[0-9] not found in the system path"),
+        ("mmcv/built-without-cuda", "ms_deform_attn_impl_forward: implementation for device cuda:0 not found."),
         ("torch/bf16-triu", "RuntimeError: “triu_tril_cuda_template“ not implemented for ‘BFloat16‘"),
         ("torch/windows-c10-after-pyqt", r'[WinError 1114] 动态链接库(DLL)初始化例程失败。 Error loading "D:\c10.dll"'),
     ],

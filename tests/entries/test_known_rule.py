@@ -74,7 +74,7 @@ def test_every_group_of_a_trigger_is_needed(uses, severity):
 
 
 def test_a_bug_of_rare_shapes_never_warns_everyone_who_uses_the_feature():
-    note = finding(server("2.10.0+cu128"), "triton/strided-assignment-miscompiled", "compile")
+    note = finding(server("2.12.0+cu130"), "triton/strided-assignment-miscompiled", "compile")
     assert (note.severity, note.minor) == ("note", True)
 
 
