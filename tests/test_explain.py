@@ -287,7 +287,7 @@ def test_nothing_to_explain():
 def test_credentials_and_control_codes_never_reach_the_output(format):
     secrets = "https://me:s3cret1@host/x?token=s3cret2 HF_TOKEN=s3cret3 hf_s3cret4aaaaaaaaaaaaaaaa Bearer s3cret5aaaa"
     done = run("explain", "--log", "-", "--format", format, input=f"OSError: \x1b]0;title\a\x1bc\u202e{secrets}")
-    assert "host/x" in done.stdout
+    assert "https://host/" in done.stdout
     assert not re.search("s3cret|\x1b|\u202e", done.stdout)
 
 

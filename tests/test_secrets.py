@@ -121,6 +121,7 @@ def test_variables_are_told_apart_by_whole_words():
         "PYTHONNOUSERSITE": "1",
         "PYTHONUSERBASE": "/scratch/base",
         "NCCL_IB_PKEY": "0x8001",
+        "TRITON_MAX_TOKENS": "8",
         "NCCL_PROXY_DUMP_SIGNAL": "10",
         "TORCH_CUDNN_V8_API_DISABLED": "1",
         "TORCH_COMPILE_CACHE_KEY_TAG": "nightly",

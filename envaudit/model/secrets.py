@@ -69,7 +69,7 @@ _COMPILERS = r"(?:.*[/\\-])?(?:g?cc|[gc]\+\+|clang(?:\+\+)?|nvcc|ptxas|ld|ldconf
 _PLAIN_ARGUMENT = rf"[\w./\\:~-]+\.(?:py|sh)|(?:\S*/)?(?:{_LAUNCHERS})|install|launch|login|clone|run|pip|&&|\|"
 
 _SECRET_VARIABLE = (
-    r"(?:TOKEN|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|COOKIE|(?:API|ACCESS|PRIVATE|AUTH)KEY)"
+    r"(?:TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|COOKIE|(?:API|ACCESS|PRIVATE|AUTH)KEY)"
     r"|_(?:PASS|PWD|PW|PAT|CREDS?|O?AUTH|SESSION|CERT|SIGNATURE|LICEN[CS]E|LOGIN)(?:_|$)"
     r"|(?<!_CACHE)(?<!_PGO)_KEYS?(?!_FORMAT)(?:[_0-9]|$)|_USER(?:_?NAME)?$"
 )
