@@ -171,7 +171,8 @@ def check(
     installed, env = env, what_if(env, pins, removed, knowledge.matrices)
     kept = _kept(keep, env)
     report = audit(env, knowledge, workload, policy, hosts)
-    if any(finding.severity != "note" for finding in report.findings):
+    found = any(finding.severity != "note" for finding in report.findings)
+    if found or env.what_if or any(each.asked for each in report.undecided):
         from envaudit.solve import plan_repair
 
         report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed))

@@ -26,9 +26,9 @@ def runnable(env, **options):
 
 
 def unchained(commands):
-    """Without the emptying of the folder for downloads, which test_solve_running.py tries."""
+    """Without the making of the folder for downloads, which test_solve_running.py tries."""
     lines = (line for each in commands for line in each.removeprefix("(").removesuffix(")").split(" &&\n "))
-    return [line for line in lines if line != "rm -rf envaudit-downloads"]
+    return [line for line in lines if not line.startswith(("downloads=", "trap "))]
 
 
 def installed(*arguments, python=PYTHON, **facts):
@@ -80,9 +80,9 @@ def test_wheels_of_the_other_cuda_major_go_between_the_download_and_the_install(
     packages = {"nvidia-nccl-cu13": "2.29.7", "nvidia-cudnn-cu13": "9.20.0.48"}
     lines = runnable(installed("2.13.0+cu130", driver="535", packages=packages))
     assert lines == [
-        f"{PIP} wheel --prefer-binary --wheel-dir envaudit-downloads torch==2.13.0+cu126 {INDEX}/cu126",
+        f'{PIP} wheel --prefer-binary --wheel-dir "$downloads" torch==2.13.0+cu126 {INDEX}/cu126',
         f"{PIP} uninstall -y nvidia-nccl-cu13 nvidia-cudnn-cu13",
-        f"{PIP} install torch==2.13.0+cu126 --no-index --find-links envaudit-downloads",
+        f'{PIP} install torch==2.13.0+cu126 --no-index --find-links "$downloads"',
     ]
 
 
@@ -138,9 +138,9 @@ def test_each_installer_gets_its_own_commands():
 def test_conda_makes_way_where_its_channel_has_no_build():
     conda = {"version": "2.5.1", "cuda": "12.4", "installer": "conda"}
     assert runnable(installed(conda, "B200")) == [
-        f"{PIP} wheel --prefer-binary --wheel-dir envaudit-downloads torch==2.8.0",
+        f'{PIP} wheel --prefer-binary --wheel-dir "$downloads" torch==2.8.0',
         "conda remove -y --prefix=/srv/env --force pytorch",
-        f"{PIP} install torch==2.8.0 --no-index --find-links envaudit-downloads",
+        f'{PIP} install torch==2.8.0 --no-index --find-links "$downloads"',
     ]
 
 

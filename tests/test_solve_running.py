@@ -8,7 +8,6 @@ import zipfile
 import pytest
 
 from envaudit import api
-from envaudit.solve.sequence import DOWNLOADS
 from envaudit.solve.shell import chained
 from tests.collector.tree import torch_files
 from tests.support import clean_variables
@@ -80,11 +79,12 @@ def test_nothing_is_removed_until_all_that_replaces_it_is_at_hand(installer, tmp
     assert site.state() == ("2.6.0", ["for CUDA 11"])
 
     site.publish_nccl(12, "2.27.3")
-    (tmp_path / DOWNLOADS).mkdir(exist_ok=True)
-    wheel(tmp_path / DOWNLOADS, "torch", f"{version}+cu126", torch_files(f"{version}+cu126", "12.6"))  # another plan's
+    (theirs := tmp_path / "envaudit-downloads").mkdir()
+    wheel(theirs, "torch", f"{version}+cu126", torch_files(f"{version}+cu126", "12.6"))
     assert site.run(step.commands) == 0
     assert site.state() == (version, ["for CUDA 12"])
-    assert not (tmp_path / DOWNLOADS).exists()
+    assert list(tmp_path.glob("envaudit-downloads*")) == [theirs]  # also after the two runs that failed
+    assert list(theirs.iterdir())
 
 
 @pytest.mark.system

@@ -68,7 +68,7 @@ def test_another_packages_requirement_on_numpy_is_honoured_or_named():
     env = installed("2.2.2+cu121", packages={"numpy": "2.2.0"}, distributions=[OPENCV])
     assert runnable(env) == [f"{PIP} install torch==2.3.1"]
     assert plan(env, keep=["torch"]).commands == (
-        "# opencv-python requires numpy>=2: change that package too.",
+        "# WARNING: This plan breaks opencv-python, which requires numpy>=2. Change that package too.",
         f"{PIP} install 'numpy<2'",
     )
 
@@ -126,7 +126,7 @@ def test_a_jetson_gets_its_driver_from_jetpack():
 def test_a_private_index_loses_its_credentials(tmp_path):
     (tmp_path / "torch_builds.csv").write_text(
         "torch,os,machine,cuda,index,architectures,cudnn,confidence,source\n"
-        "2.14.1,linux,x86_64,12.8,https://me:s3@cret@wheels.example/cu128?t=s3,sm_70 sm_100,9.10.2,read,ours\n"
+        "2.14.1,linux,x86_64,12.8,https://me:s3@cret@wheels.example/cu128?t=s3,sm_70 sm_90 sm_100,9.10.2,read,ours\n"
     )
     for asked in (["fix", "--example", "healthy"], ["matrix", "--format", "json"]):
         shown = run(*asked, "--gpu", "V100", "--gpu", "B200", "--matrices", tmp_path).stdout

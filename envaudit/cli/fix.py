@@ -1,5 +1,6 @@
 """`envaudit fix`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -29,14 +30,23 @@ def command(
 ) -> None:
     """Print the smallest repair as shell commands. It runs nothing.
 
-    Exit status: 0 a plan, or nothing to mend; 1 an error that no plan mends; 2 bad input.
+    Exit status: 0 a plan, or nothing to mend; 1 an error that no plan mends; 2 bad input; 3 something named
+    was not judged.
     """
     report = request.check(source, assumed, work, rules, request.Settings.load(site), probe, keep)
     if report.fix.held_back_by:
         raise InputError(report.fix.reason)
     report = api.redact(report) if redact else report
     write(dumps(api.to_json(report.fix)) if format == "json" else _script(report), output)
-    raise typer.Exit(1 if report.fix.reason and report.verdict == "fail" else 0)
+    raise typer.Exit(_status(report))
+
+
+def _status(report: Report) -> int:
+    """A plan for the errors that were found says nothing of what was not judged."""
+    if report.fix.reason and report.verdict == "fail":
+        return 1
+    unanswered = report.fix.unjudged and report.policy.strict is not False
+    return 3 if unanswered or report.exit_status == 3 else 0
 
 
 def _script(report: Report) -> str:
@@ -46,7 +56,14 @@ def _script(report: Report) -> str:
     if not plan.reason or not plan.commands:
         lines += [comment(f"Still open, {each.rule}: {each.remedy}") for each in found if each.rule in plan.remaining]
     if not found:
-        lines += map(comment, next_steps(report) or ["Nothing to mend."])
-    if not any(pin.startswith("torch==") for step in plan.steps for pin in step.install):
-        lines += [comment(f"Not decided: {line}") for line in undecided(report)]
+        lines += map(comment, next_steps(report) or [_nothing_found(report)])
+    if found and any(pin.startswith("torch==") for step in plan.steps for pin in step.install):
+        report = replace(report, undecided=tuple(each for each in report.undecided if each.asked))
+    lines += [comment(f"Not decided: {line}") for line in undecided(report)]
     return "\n".join(lines) + "\n"
+
+
+def _nothing_found(report: Report) -> str:
+    if report.verdict == "unknown":
+        return "No repair is known, and the verdict is unknown: not everything could be judged."
+    return "The what-if needs no further change." if report.fix.what_if else "Nothing to mend."

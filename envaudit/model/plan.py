@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from envaudit.model.record import record
+from envaudit.model.snapshot import WhatIf
 
 
 @record
@@ -36,3 +37,9 @@ class Plan:
     """The `--keep` names without which there would be a plan."""
     alternative: tuple[Step, ...] = ()
     """The other honest way, where there are two: a newer driver in place of another torch."""
+    breaks: tuple[str, ...] = ()
+    """What works today and would not afterwards: on a machine, or by another package's requirement."""
+    what_if: WhatIf | None = None
+    """The assumed change, which the steps make too."""
+    unjudged: tuple[str, ...] = ()
+    """What the audit lacked to judge something that the user named. The plan may not be all that is needed."""

@@ -33,6 +33,8 @@ class Change(NamedTuple):
     driver: str | None = None
     settles: Key | None = None
     """The finding that this is taken to mend, where no snapshot can show a person's work or a new shell's variables."""
+    asked: bool = False
+    """It is part of a what-if, and mends nothing."""
 
     @property
     def packages(self) -> set[str]:
@@ -44,7 +46,7 @@ class Change(NamedTuple):
 def version_after(repair: Repair, env: Environment) -> str | None:
     """The version that a repair leaves installed. For a range, one inside it."""
     if repair.action == "rebuild":
-        return public(env.packages.get(repair.subject, "")) or None
+        return public(repair.value or env.packages.get(repair.subject, "")) or None
     if repair.value or repair.action == "reinstall":
         return repair.value or env.packages.get(repair.subject)
     if match := re.search(r"(?:==|>=|~=|<=)\s*([0-9][\w.+]*?)(?:\.\*)?(?:[,;)\s]|$)", repair.subject):

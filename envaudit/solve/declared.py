@@ -2,19 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from envaudit.model.snapshot import Environment
+from envaudit.audit.whatif import comes_with_torch
+from envaudit.model.snapshot import DECLARING_SOURCES, Environment
 from envaudit.model.versions import dotted, public, requirement_name
 from envaudit.solve.builds import Candidate
 from envaudit.solve.change import Change, uninstalls
+from envaudit.solve.installers import Installer
 from envaudit.solve.packages import Pin
+from envaudit.solve.shell import under
 
 _RELOCK = {"uv-lock": "uv lock", "poetry-lock": "poetry lock", "pylock": "the tool that wrote the lock file"}
+_REQUIRED_BY_TORCH = ("cuda-toolkit", "cuda-bindings")
 
 
-def lines_to_change(change: Change, env: Environment) -> list[str]:
+def is_declared(env: Environment) -> bool:
+    """A list that an installer takes as it is may be a lock file as well as the record of some environment."""
+    return env.source in DECLARING_SOURCES or _listed_by(env, "pip freeze") or _listed_by(env, "conda list's export")
+
+
+def _listed_by(env: Environment, kind: str) -> bool:
+    return env.source == "paste" and env.origins.get("packages", "").startswith(kind)
+
+
+def lines_to_change(change: Change, installer: Installer) -> list[str]:
+    if _listed_by(installer.env, "conda list's export"):
+        return under(
+            "In the environment that this list is of, run this and export it again:", installer.commands(change)
+        )
+    lines = _edits(change, installer)
+    if _listed_by(installer.env, "pip freeze"):
+        lines += under("Or, in an environment that has these packages installed:", installer.commands(change))
+    return lines
+
+
+def _edits(change: Change, installer: Installer) -> list[str]:
     """A lock file is written by its tool, so there the line to change is the project's requirement."""
+    env = installer.env
+    installer.note_torch(change)
     if change.torch and env.source == "conda-environment" and env.torch.installer == "conda":
         return _conda_environment(change, env)
     if change.torch and _torch_came_with_base_image(env):
@@ -23,15 +49,31 @@ def lines_to_change(change: Change, env: Environment) -> list[str]:
     wanted |= {requirement_name(each.subject): each.subject for each in change.repairs if each.action == "install"}
     lines = [f"{_place(name, env)} {requirement}" for name, requirement in wanted.items()]
     lines += [f"{_place(name, env)} remove {name}" for name in uninstalls(change, env)]
-    lines += [f"Build {each.subject} against this torch" for each in change.repairs if each.action == "rebuild"]
+    lines += [_rebuild(each.subject, installer) for each in change.repairs if each.action == "rebuild"]
     lines += _indexes(change.pins, env)
     if change.torch and not change.torch.index_url:
         lines.append("This build is PyPI's default: remove any index of PyTorch's.")
-    if change.torch and env.source not in _RELOCK and any(name.startswith("nvidia-cu") for name in env.packages):
-        lines.append("Remove the pins of nvidia-* and triton, or compile them anew: torch brings its own.")
+    if "torch" in wanted and env.source not in _RELOCK:
+        lines += _old_libraries(env, wanted)
     if lines and env.source in _RELOCK:
         lines.append(f"Then run {_RELOCK[env.source]}.")
     return lines
+
+
+def _rebuild(name: str, installer: Installer) -> str:
+    line = f"pip install --no-build-isolation --no-cache-dir --no-binary={name} ..."
+    return f"Build {name} after torch is installed, and against it: {installer.for_building(name, line)}"
+
+
+def _old_libraries(env: Environment, wanted: Collection[str]) -> list[str]:
+    """The new torch pins its own, and an installer would refuse the two sets together."""
+    names = [name for name in env.packages if comes_with_torch(name) or name in _REQUIRED_BY_TORCH]
+    lines = [
+        f"{_place(name, env)} remove {name}"
+        for name in names
+        if name not in wanted and f"packages.{name}" in env.locations
+    ]
+    return [*lines, "The new torch brings its own. If a tool compiled this file, run it again."] if lines else []
 
 
 def _indexes(pins: Sequence[Pin], env: Environment) -> list[str]:

@@ -5,23 +5,35 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
+from envaudit.audit.whatif import comes_with_torch
 from envaudit.knowledge.build import LAST_OFFICIAL_CONDA
 from envaudit.model.findings import Repair
-from envaudit.model.snapshot import BUILT_SOURCES, Distribution
-from envaudit.model.versions import dotted, is_prerelease, local_tag, numbers, public, requirement_name, series
+from envaudit.model.snapshot import Distribution
+from envaudit.model.versions import (
+    dotted,
+    is_prerelease,
+    local_tag,
+    numbers,
+    public,
+    requirement_name,
+    series,
+    tagged_cuda,
+)
 from envaudit.rules.case import Case
 from envaudit.rules.families.library_wheels import SHARED_PATHS
 from envaudit.solve import builds
 from envaudit.solve.builds import PYTORCH_INDEX, Candidate, is_private
-from envaudit.solve.change import Change, version_after
+from envaudit.solve.change import Change, uninstalls, version_after
+from envaudit.solve.compiling import build_variables, missing_compiler, source_build
 from envaudit.solve.packages import FOLLOWERS, TAGGED, Pin
 from envaudit.solve.sequence import DOWNLOADS, Action, in_safe_order
-from envaudit.solve.shell import command, comment
+from envaudit.solve.shell import command, comment, with_variables
 
 _FIRST_WITH_PYTORCH_CUDA = (1, 13)
 _PARTS_OF_CONDAS_TORCH = ("libtorch", "pytorch-cpu", "pytorch-gpu", "torchtriton")
 """Left behind, these would bring conda's torch back with the next install, or lie over the wheels' files."""
-_SOURCE_ON_PYPI = ("flash-attn", "torch-scatter", "torch-sparse", "torch-cluster", "torch-spline-conv", "mmcv")
+_AGAINST_THIS_TORCH = ("--no-build-isolation", "--no-cache-dir")
+"""An isolated build has no torch or the newest, and the cache has the wheel that was built for the last one."""
 _UV_OPTIONS = {"--force-reinstall": "--reinstall", "--no-cache-dir": "--no-cache"}
 _NEW_ENVIRONMENT = "torch-env"
 _SITE_PACKAGES = r"(?i)/lib(/python[\d.t]+)?/site-packages$"
@@ -31,10 +43,13 @@ _REQUIREMENT = re.compile(r"[A-Za-z0-9][\w.-]{0,200}(\[[\w,-]{1,200}\])?[\w\s.*+
 
 
 class Installer:
-    """Writes the commands for one environment."""
+    """Writes the commands for one environment, which is to run on `machines`.
 
-    def __init__(self, case: Case) -> None:
-        self.case, self.env = case, case.env
+    `plain` commands are for a person to read or for a Dockerfile: one a line, with nothing downloaded beforehand.
+    """
+
+    def __init__(self, case: Case, machines: Sequence[Case] = (), plain: bool = False) -> None:
+        self.case, self.env, self.machines, self.plain = case, case.env, machines or [case], plain
         self.windows = self.env.host.os == "windows"
         torch, python = self.env.distribution("torch"), self.env.python
         self.uses_uv = python.kind == "uv" or bool(torch and torch.installer == "uv")
@@ -43,6 +58,7 @@ class Installer:
         self._preparation: list[str] = []
         # What earlier steps have made of torch, which later ones must not undo.
         self._torch_version = public(torch.version) if torch else None
+        self._cuda, self._torch_removed = case.build.cuda, False
         self._held_in_conda = [_conda_spec("torch", torch.version, torch.build)] if torch and torch.build else []
         """Or conda, to make room for another package, may swap torch for a CPU build."""
         self._left_conda: set[str] = set()
@@ -51,7 +67,9 @@ class Installer:
         """What has to come once, before pip's first command."""
         env, python = self.env, self.env.python
         if self._needs_new_environment and self.executable:
-            made = ["uv", "venv", "--python", self.executable] if self.uses_uv else [self.executable, "-m", "venv"]
+            made = [self.executable, "-m", "venv"]
+            if self.uses_uv:  # which would empty a folder of that name
+                made = ["uv", "venv", "--allow-existing", "--python", self.executable]
             self.executable = f"{_NEW_ENVIRONMENT}/bin/python"
             return [command([*made, _NEW_ENVIRONMENT]), f". {_NEW_ENVIRONMENT}/bin/activate"]
         if python.externally_managed and env.source == "live":
@@ -93,14 +111,21 @@ class Installer:
         if verb == "uninstall":
             return [Action(self._pip_line(verb, [*["-y"] * (not self.uses_uv), *place, *names]), removes=True)]
         wanted = [*names, *(["--index-url", index] if index else [])]
-        line = self._pip_line(verb, [*place, *options, *wanted])
+        name, rebuilt = requirement_name(names[0]), any(each.startswith("--no-binary") for each in options)
+        variables = {}
+        if rebuilt or source_build(name).pypi == "source":
+            options = [*options, *_AGAINST_THIS_TORCH]
+            variables = build_variables(name, self.machines, self._cuda, force=rebuilt)
+
+        def building(verb: str, words: Sequence[str]) -> str:
+            return with_variables(variables, self._pip_line(verb, words), self.windows)
+
+        line = building(verb, [*place, *options, *wanted])
         same_files = [option for option in options if option != "--force-reinstall"]
         if self.uses_uv:  # It has no command that only downloads. This one fills its cache.
-            return [
-                Action(line, fetch=self._pip_line(verb, ["--target", DOWNLOADS, *same_files, *wanted]), fetched=line)
-            ]
+            return [Action(line, fetch=building(verb, ["--target", DOWNLOADS, *same_files, *wanted]), fetched=line)]
         # It fetches installed dependencies too, whose newest release may have no wheel for an older system.
-        fetch = self._pip_line("wheel", ["--prefer-binary", "--wheel-dir", DOWNLOADS, *same_files, *wanted])
+        fetch = building("wheel", ["--prefer-binary", "--wheel-dir", DOWNLOADS, *same_files, *wanted])
         fetched = self._pip_line(verb, [*place, *options, *names, "--no-index", "--find-links", DOWNLOADS])
         return [Action(line, fetch=fetch, fetched=fetched)]
 
@@ -146,18 +171,26 @@ class Installer:
     def commands(self, change: Change) -> list[str]:
         actions = self._actions(change)
         first, self._preparation = self._preparation, []
-        if self.env.source in BUILT_SOURCES:  # a build that fails leaves no image
+        if self.plain:
             return first + [each.line for each in actions]
         return first + in_safe_order(actions, self.windows)
 
-    def _actions(self, change: Change) -> list[Action]:
-        if change.torch:
+    def note_torch(self, change: Change) -> None:
+        """Later steps build against the torch that this change brings, and hold it."""
+        self._torch_removed |= "torch" in uninstalls(change, self.env)
+        for pin in (pin for pin in change.pins if pin.name == "torch"):
             # With its tag, so that if this step fails, a later one does not take that release from PyPI.
-            self._torch_version = change.torch.version
+            self._torch_version = pin.version
+            self._cuda = change.torch.cuda if change.torch else tagged_cuda(pin.version)
+
+    def _actions(self, change: Change) -> list[Action]:
+        self.note_torch(change)
+        if change.torch:
             return self._replace_torch(change.torch, change.pins)
         actions = [action for pin in change.pins for action in self._install_pin(pin)]
         actions += self._remove([each.subject for each in change.repairs if each.action == "uninstall"])
-        writers = {"install": self._install, "reinstall": self._reinstall, "rebuild": self._rebuild}
+        install = self._install_asked if change.asked else self._install
+        writers = {"install": install, "reinstall": self._reinstall, "rebuild": self._rebuild}
         for repair in change.repairs:
             actions += writers[repair.action](repair) if repair.action in writers else []
         return actions
@@ -179,6 +212,10 @@ class Installer:
         return (installed.version if installed else self.env.packages.get(pin.name)) == pin.version
 
     def _install_pin(self, pin: Pin) -> list[Action]:
+        if pin.name == "torch":  # a what-if's, which the matrices do not list
+            removal = self._remove(["torch"] if self.from_conda("torch") else [])
+            self._left_conda |= {"torch"} if removal else set()
+            return removal + self._pip("install", [], [self._requirement(pin)], pin.index_url)
         if self.from_conda("torch") and (pin.name in TAGGED or (self.from_conda(pin.name) and pin.name != "xformers")):
             return self._install_from_conda(pin)
         removal = self._remove([pin.name]) if self.from_conda(pin.name) else []
@@ -227,7 +264,9 @@ class Installer:
         together = [pin for pin in pins if pin.index_url == torch.index_url]
         wanted = [str(pin) if pin.name in in_the_way else self._requirement(pin) for pin in together]
         actions += self._pip("install", [], wanted, torch.index_url)
-        return actions + self._pip("install", ["--no-deps"], (str(pin) for pin in pins if pin not in together))
+        for index in dict.fromkeys(pin.index_url for pin in pins if pin not in together):
+            actions += self._pip("install", ["--no-deps"], (str(pin) for pin in pins if pin.index_url == index), index)
+        return actions
 
     def _would_be_overwritten(self, torch: Candidate) -> list[str]:
         """Wheels that the new torch's own would write over. Removed later, they would take its files with them."""
@@ -236,7 +275,16 @@ class Installer:
         tritons = ["pytorch-triton", "triton"] if "pytorch-triton" in self.env.packages else []
         return [name for name in (*(wheels if mixed else ()), *tritons) if name in self.env.packages]
 
-    def _install(self, repair: Repair) -> list[Action]:
+    def _install_asked(self, repair: Repair) -> list[Action]:
+        """The audit knows nothing of what this release requires, and judged it beside the present torch."""
+        name = requirement_name(repair.subject)
+        if source_build(name).pypi == "none":
+            return [_by_hand(f"Install {repair.subject} from its makers' source: PyPI's {name} is another package")]
+        self._torch_version = self._torch_version or public(self.env.torch.version or "")
+        without_torch = self._torch_removed or comes_with_torch(name)
+        return self._install(repair, hold_torch=not without_torch)
+
+    def _install(self, repair: Repair, hold_torch: bool = False) -> list[Action]:
         name = requirement_name(repair.subject)
         by_conda = self.from_conda(name) and _REQUIREMENT.fullmatch(repair.subject)
         if by_conda and "torch" not in self._left_conda:  # Afterwards, any solving by conda may bring its torch back.
@@ -244,7 +292,7 @@ class Installer:
         removal = self._remove([name]) if by_conda else []
         # A newer release may require a newer torch. Then pip is to refuse, and not to swap torch unasked.
         installed = self.env.distribution(name)
-        needs_torch = installed and "torch" in map(requirement_name, installed.requires)
+        needs_torch = hold_torch or (installed and "torch" in map(requirement_name, installed.requires))
         held = [f"torch=={self._torch_version}"] if needs_torch and self._torch_version else []
         return removal + self._pip("install", [], [repair.subject.partition(";")[0].strip(), *held])
 
@@ -272,13 +320,19 @@ class Installer:
     def _rebuild(self, repair: Repair) -> list[Action]:
         """Only what is known to have come from an index is fetched by name: PyPI's `apex` is a stranger's package."""
         name, installed = repair.subject, self.env.distribution(repair.subject)
-        options = ["--force-reinstall", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
+        options, pypi = ["--force-reinstall", "--no-deps"], source_build(name).pypi
+        if missing := missing_compiler(name, self.case, self._cuda):
+            self._preparation.append(comment(missing))
         from_index = installed and installed.installer in ("pip", "uv") and not installed.url and not installed.editable
-        if not from_index and name not in _SOURCE_ON_PYPI:
-            how = f"pip install {' '.join(options)} SOURCE"
+        if pypi == "none" or not (from_index or (pypi == "source" and not (installed and installed.editable))):
+            how = self.for_building(name, f"pip install {' '.join([*options, *_AGAINST_THIS_TORCH])} SOURCE")
             return [_by_hand(f"Rebuild {name} against this torch ({how})", installed)]
         version = version_after(repair, self.env)
         return self._pip("install", [*options, f"--no-binary={name}"], [f"{name}=={version}" if version else name])
+
+    def for_building(self, name: str, line: str) -> str:
+        """A command, with the variables that make it compile this package."""
+        return with_variables(build_variables(name, self.machines, self._cuda, force=True), line, self.windows)
 
 
 def _by_hand(what: str, installed: Distribution | None = None) -> Action:

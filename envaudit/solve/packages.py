@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from envaudit.knowledge.torch import Companion, release_numbers
 from envaudit.model.packages import COMPANIONS
 from envaudit.model.platforms import marker_values
 from envaudit.model.snapshot import Environment
-from envaudit.model.versions import cuda_tag, is_prerelease, normalise, numbers
+from envaudit.model.versions import cuda_tag, is_prerelease, normalise, numbers, requirement_name
 from envaudit.rules.case import Case
 from envaudit.rules.pairing import pairing
 from envaudit.solve.builds import Candidate, Constraint
@@ -93,7 +93,7 @@ def package_constraints(case: Case, keep: Collection[str]) -> list[Constraint]:
     moving = [name for name in followers(case) if name not in keep]
     for name in moving:
         constraints.append(Constraint(name, _has_release(case, name), package=name))
-    demands = list(_demands(env, ["torch"], moving))
+    demands = [each for each in _demands(env, ["torch"], moving) if each.text != "torch"]
     for each in demands:
         constraints.append(Constraint(f"{each.asker}, which requires {each.text},", _meets(each), package=each.asker))
     stated = {each.asker for each in demands}
@@ -116,13 +116,16 @@ def _accepted_by(accepts: Callable[[tuple[int, ...]], bool]) -> Callable[[Candid
     return lambda each: accepts(each.release.torch)
 
 
-def broken_requirements(env: Environment, versions: Mapping[str, str]) -> list[str]:
-    """What other packages require, have today, and would lose to these versions: `scipy requires numpy>=2`."""
-    changed = [name for name, version in versions.items() if name != "torch" and env.packages.get(name) != version]
+def lost_requirements(
+    env: Environment, versions: Mapping[str, str | None], but_from: Collection[str]
+) -> list[tuple[str, str]]:
+    """Who requires what, has it today, and would lose it to these versions. None is a package's removal."""
+    today = {**env.packages, **({"torch": env.torch.version} if env.torch.version else {})}
+    changed = [name for name, version in versions.items() if today.get(name, version) != version]
     return [
-        f"{each.asker} requires {each.text}"
-        for each in _demands(env, changed, ["torch", "cuda-toolkit", *versions])
-        if each.accepts(env.packages.get(each.name, "")) and not each.accepts(versions[each.name])
+        (each.asker, each.text)
+        for each in _demands(env, changed, but_from)
+        if each.accepts(today[each.name]) and not each.accepts(versions[each.name] or "")
     ]
 
 
@@ -132,7 +135,7 @@ def _demands(env: Environment, names: Collection[str], but_from: Collection[str]
         for each in env.distributions
         if not each.shadowed and each.name not in but_from
         for text in each.requires
-        if (named := re.match(r"([\w.-]+)[\s(]*[=<>!~]", text)) and normalise(named[1]) in names and "extra" not in text
+        if requirement_name(text) in names and "extra" not in text
     ]
     if not wanted:
         return
@@ -148,13 +151,13 @@ def _demands(env: Environment, names: Collection[str], but_from: Collection[str]
             continue  # pip would not have installed it
         if applies:
             name, wants = normalise(requirement.name), requirement.specifier
-            yield _Demand(asker, name, f"{name}{wants}", _safely(wants.contains))
+            yield _Demand(asker, name, f"{name}{wants}", _safely(partial(wants.contains, prereleases=True)))
 
 
 def _safely(contains: Callable[[str], bool]) -> Callable[[str], bool]:
     def accepts(version: str) -> bool:
         try:
-            return contains(version)
+            return bool(version) and contains(version)
         except ValueError:  # no version that pip could read
             return False
 

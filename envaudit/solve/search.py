@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,15 +17,16 @@ from envaudit.model.report import Report
 from envaudit.model.snapshot import Driver, Environment, Target
 from envaudit.rules.case import Case
 from envaudit.solve import builds
+from envaudit.solve.asked import honours
 from envaudit.solve.builds import Candidate, Constraint
 from envaudit.solve.change import VARIABLE_ACTIONS, Change, apply, installs, key_of
 from envaudit.solve.drivers import drivers_to_try, is_unsuited
 from envaudit.solve.packages import (
     FOLLOWERS,
     Pin,
-    broken_requirements,
     follower_pin,
     followers,
+    lost_requirements,
     package_constraints,
     unlisted_follower_pin,
 )
@@ -45,18 +47,42 @@ class Outcome(NamedTuple):
 
 
 class Search:
-    """One environment, on all its targets at once."""
+    """One environment, on all its targets at once.
+
+    `installed` is what is there today, where `env` is a what-if. `as_asked` leaves the what-if as it is.
+    `sparing` tries only builds that also run on the audited host, where that is no target.
+    """
 
     def __init__(
-        self, env: Environment, report: Report, knowledge: Knowledge, targets: Sequence[Target], keep: Collection[str]
+        self,
+        env: Environment,
+        report: Report,
+        knowledge: Knowledge,
+        targets: Sequence[Target],
+        keep: Collection[str],
+        installed: Environment,
+        *,
+        as_asked: bool = True,
+        sparing: bool = False,
     ) -> None:
         self.env, self.report, self.knowledge, self.targets, self.keep = env, report, knowledge, targets, keep
         hosts = [on_target(env, target) for target in targets] or [env]
         self.cases = [Case(complete(host, knowledge.matrices), knowledge, report.workload) for host in hosts]
         self.case = self.cases[0]
+        self.installed, self.as_asked, self.sparing = installed, as_asked, sparing
+        unjudged = targets and not any(target.own for target in targets) and (env.gpus or env.driver.version)
+        self.own_host = Case(complete(env, knowledge.matrices), knowledge, report.workload) if unjudged else None
         self.found = tuple(each for each in report.findings if each.severity != "note")
         self._known = {key_of(each) for each in self.found}
         self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found)}
+
+    @cached_property
+    def installed_case(self) -> Case:
+        """What the commands start from."""
+        if self.installed is self.env:
+            return self.case
+        env = on_target(self.installed, self.targets[0]) if self.targets else self.installed
+        return Case(complete(env, self.knowledge.matrices), self.knowledge, self.report.workload)
 
     def judge(self, changes: tuple[Change, ...]) -> Outcome:
         """By the same rules as the environment itself."""
@@ -74,7 +100,7 @@ class Search:
             return self.targets
         targets = self.targets or [Target("this host")]
         return [
-            replace(target, driver=Driver(driver)) if is_unsuited(case, int(driver)) else target
+            replace(target, driver=Driver(driver), own=False) if is_unsuited(case, int(driver)) else target
             for target, case in zip(targets, self.cases, strict=True)
         ]
 
@@ -116,6 +142,8 @@ class Search:
         for change in self._ways(finding, torch):
             if any(each.action == "rebuild" and each.subject in moved for each in change.repairs):
                 continue  # that would bring the old release back
+            if self.as_asked and not honours(change, self.env):
+                continue
             if change not in made and done.isdisjoint(change.pins) and change.packages.isdisjoint(self.keep):
                 return change
         return None
@@ -138,7 +166,8 @@ class Search:
             yield Change(repairs=(Repair("rebuild", package),))
 
     def constraints(self) -> list[Constraint]:
-        return [*builds.host_constraints(self.cases), *package_constraints(self.case, self.keep)]
+        machines = [*self.cases, self.own_host] if self.sparing and self.own_host else self.cases
+        return [*builds.host_constraints(machines), *package_constraints(self.case, self.keep)]
 
     def candidates(self) -> list[Candidate]:
         """A CPU torch with no GPU in sight stays one, and another maker's is not ours to replace."""
@@ -159,7 +188,10 @@ class Search:
         return Change((Pin("torch", candidate.version, candidate.index_url), *filter(None, pins)), candidate)
 
     def _nearest(self, constraints: Sequence[Constraint]) -> list[Candidate]:
-        return builds.nearest_first(builds.allowed(self.candidates(), constraints), self.case)[:MAX_BUILDS_TRIED]
+        allowed = builds.allowed(self.candidates(), constraints)
+        if self.as_asked and self.env.what_if:
+            allowed = [each for each in allowed if honours(self.to_build(each), self.env)]
+        return builds.nearest_first(allowed, self.case)[:MAX_BUILDS_TRIED]
 
     def nearest_miss(self) -> Outcome | None:
         """The nearest other build that every constraint allows, and what stands in its way all the same."""
@@ -206,7 +238,7 @@ class Search:
 
     def _breaks_requirements(self, outcome: Outcome) -> bool:
         versions = {name: version for each in outcome.changes for name, version in installs(each, self.env).items()}
-        return bool(broken_requirements(self.env, versions))
+        return bool(lost_requirements(self.env, versions, ["torch", "cuda-toolkit", *versions]))
 
     def pruned(self, outcome: Outcome) -> Outcome:
         """Without any change that another has made needless."""

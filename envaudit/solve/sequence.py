@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envaudit.solve.shell import chained, command, comment
+from envaudit.solve.shell import Code, chained, comment
 
-DOWNLOADS = "envaudit-downloads"
-"""The folder that holds what a step will install, while the step runs."""
+DOWNLOADS = Code('"$downloads"')
+"""The folder that holds what a step will install, while the step runs. The step makes it, under a new name."""
 
 
 class Action(NamedTuple):
@@ -38,6 +38,8 @@ def in_safe_order(actions: Sequence[Action], windows: bool) -> list[str]:
     steps = [*fetches, *(each.fetched or each.line for each in actions)]
     if not any(each.fetched for each in actions):
         return chained(steps, windows)
-    # What another plan left in the folder could meet this one's pins with another build.
-    emptying = command(["rm", *(["-r", "-ErrorAction", "Ignore"] if windows else ["-rf"]), DOWNLOADS], windows)
-    return [emptying, *chained([*steps, emptying], windows)]
+    # In the working folder, since /tmp is often too small for torch and its libraries.
+    if windows:
+        named = '$downloads = "envaudit-downloads.$(New-Guid)"'
+        return ["\n".join([named, *chained(steps, windows), f"Remove-Item -Recurse -ErrorAction Ignore {DOWNLOADS}"])]
+    return chained(["downloads=$(mktemp -d envaudit-downloads.XXXXXX)", f"trap 'rm -rf {DOWNLOADS}' EXIT", *steps])

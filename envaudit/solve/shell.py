@@ -5,7 +5,11 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+
+
+class Code(str):
+    """A word of envaudit's own that the shell is to expand."""
 
 
 def comment(text: str) -> str:
@@ -14,7 +18,14 @@ def comment(text: str) -> str:
     return "# " + line.replace("`", '"').replace("$(", "$ (")
 
 
+def under(heading: str, lines: Sequence[str]) -> list[str]:
+    """The text of comments that hold commands."""
+    return [heading, *(f"  {line.removeprefix('# ')}" for line in lines)] if lines else []
+
+
 def quote(word: str, windows: bool = False) -> str:
+    if isinstance(word, Code):
+        return word
     if windows:  # cmd and PowerShell agree on double quotes, and on no way of escaping what they expand inside them
         safe = re.sub(r'["%$`!\x00-\x1f\u201c-\u201e]', "?", word)
         return safe if re.fullmatch(r"[\w@+=:./\\-]+", safe) else f'"{safe}"'
@@ -37,6 +48,17 @@ def command(words: Iterable[str], windows: bool = False) -> str:
     if windows and first.startswith('"'):  # or PowerShell would take it for a string
         first = f"& {first}"
     return " ".join([first, *(quote(word, windows) for word in arguments)])
+
+
+def with_variables(variables: Mapping[str, str], line: str, windows: bool = False) -> str:
+    if windows:
+        return "".join(f"$env:{name} = {_string(value)}; " for name, value in variables.items()) + line
+    return "".join(f"{name}={quote(value)} " for name, value in variables.items()) + line
+
+
+def _string(value: str) -> str:
+    """To the right of PowerShell's `=`, a bare word would be a command."""
+    return '"' + quote(value, windows=True).strip('"') + '"'
 
 
 def chained(commands: Sequence[str], windows: bool = False) -> list[str]:

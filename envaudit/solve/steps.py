@@ -7,16 +7,19 @@ from collections.abc import Sequence
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Repair
 from envaudit.model.plan import Step
-from envaudit.model.snapshot import BUILT_SOURCES, DECLARING_SOURCES, Environment
+from envaudit.model.snapshot import BUILT_SOURCES
 from envaudit.model.versions import dotted, is_prerelease
 from envaudit.rules.case import Case
+from envaudit.solve import variables
+from envaudit.solve.asked import with_what_if
 from envaudit.solve.builds import is_private
 from envaudit.solve.change import VARIABLE_ACTIONS, Change, installs, uninstalls, variables_after
-from envaudit.solve.declared import lines_to_change
+from envaudit.solve.declared import is_declared, lines_to_change
 from envaudit.solve.drivers import driver_span, is_unsuited
 from envaudit.solve.installers import Installer
-from envaudit.solve.packages import broken_requirements, followers
-from envaudit.solve.shell import comment, quote
+from envaudit.solve.packages import followers
+from envaudit.solve.search import Search
+from envaudit.solve.shell import comment, under
 
 _NOT_A_WHEEL = {
     "ngc": "This replaces NVIDIA's own torch, which its image is built around. Prefer another release of that image.",
@@ -24,9 +27,12 @@ _NOT_A_WHEEL = {
 }
 
 
-def steps_of(changes: Sequence[Change], cases: Sequence[Case]) -> tuple[Step, ...]:
-    """What a person has to do comes first, and a rebuild after the torch that it is built against."""
-    case, installer, steps = cases[0], Installer(cases[0]), []
+def steps_of(changes: Sequence[Change], search: Search, plain: bool = False) -> tuple[Step, ...]:
+    """With the what-if's own. What a person has to do comes first, and a rebuild after the torch that it is for."""
+    cases, case, steps = search.cases, search.installed_case, []
+    changes = with_what_if(changes, search.case, search.installed)
+    only_read = is_declared(case.env) or case.env.source in BUILT_SOURCES  # a build that fails leaves no image
+    installer = Installer(case, [*cases, search.own_host] if search.own_host else cases, plain or only_read)
     so_far: list[Repair] = []
     for change in sorted(changes, key=_order):
         so_far += change.repairs
@@ -45,9 +51,11 @@ def steps_of(changes: Sequence[Change], cases: Sequence[Case]) -> tuple[Step, ..
     return tuple(steps)
 
 
-def _order(change: Change) -> tuple[bool, bool, bool]:
+def _order(change: Change) -> tuple[bool, ...]:
     actions = {each.action for each in change.repairs}
-    return not (change.driver or actions == {"manual"}), not change.torch, "rebuild" in actions
+    is_torch = any(pin.name == "torch" for pin in change.pins)
+    removes = change.asked and actions == {"uninstall"}  # afterwards, it could take the new files along
+    return not (change.driver or actions == {"manual"}), not removes, not is_torch, "rebuild" in actions
 
 
 def _summary(change: Change) -> str:
@@ -73,8 +81,8 @@ def _driver_needed(change: Change, cases: Sequence[Case]) -> list[str]:
 def _cautions(change: Change, case: Case) -> list[str]:
     """What the user should know before running it, and that the audit cannot weigh."""
     env, torch = case.env, change.torch
-    lines = [f"{each}: change that package too." for each in broken_requirements(env, installs(change, env))]
-    if torch and env.source not in DECLARING_SOURCES and env.torch.installer in _NOT_A_WHEEL:
+    lines = []
+    if torch and not is_declared(env) and env.torch.installer in _NOT_A_WHEEL:
         lines.append(_NOT_A_WHEEL[env.torch.installer])
     elif torch and is_prerelease(env.torch.version) and env.torch.installer not in _NOT_A_WHEEL:
         lines.append("This replaces a nightly torch with a release.")
@@ -104,23 +112,18 @@ def _lines(change: Change, so_far: Sequence[Repair], installer: Installer) -> li
     manual = [comment(each.subject) for each in change.repairs if each.action == "manual"]
     names = dict.fromkeys(each.subject for each in change.repairs if each.action in VARIABLE_ACTIONS)
     values = {name: variables_after(so_far, env).get(name) for name in names}
-    if env.source in DECLARING_SOURCES:
-        edits = [*(f"ENV {_assignment(*item)}" for item in values.items()), *lines_to_change(change, env)]
+    if is_declared(env):
+        write = variables.for_dockerfile if env.source == "dockerfile" else variables.for_person
+        edits = [*(write(*item) for item in values.items()), *lines_to_change(change, installer)]
         return manual + list(map(comment, edits))
     commands = installer.commands(change)
     if env.source in BUILT_SOURCES:
-        lines = [f"ENV {_assignment(*item)}" for item in values.items()]
-        lines += [line.removeprefix("# ") if line.startswith("#") else f"RUN {line}" for line in commands]
-        return manual + [comment("Add to the Dockerfile:")] * bool(lines) + [comment(f"  {line}") for line in lines]
-    return manual + [line for item in values.items() for line in _export(*item, env)] + commands
+        lines = [variables.for_dockerfile(*item) for item in values.items()]
+        lines += [line if line.startswith("#") else f"RUN {line}" for line in commands]
+        return manual + list(map(comment, under("Add to the Dockerfile:", lines)))
+    return manual + [line for item in values.items() for line in variables.for_shell(*item, env)] + commands
 
 
-def _assignment(name: str, value: str | None) -> str:
-    return f"{name}={quote(value or '')}"
-
-
-def _export(name: str, value: str | None, env: Environment) -> list[str]:
-    if env.host.os == "windows":
-        return [comment(f"Set {name} to {value}" if value else f"Remove the variable {name}")]
-    line = f"unset {name}" if value is None else f"export {_assignment(name, value)}"
-    return [comment(f"For this shell. To last, change {name} where it is set."), line]
+def as_comments(heading: str, steps: Sequence[Step]) -> list[str]:
+    """Plain steps, for a person to choose."""
+    return list(map(comment, under(heading, [line for step in steps for line in step.commands])))

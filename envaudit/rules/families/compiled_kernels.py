@@ -66,8 +66,7 @@ def _hits(case: Case, package: str, extension: Extension) -> Iterator[Hit]:
     built = f"{name} was built for {describe(extension.architectures)}"
     hit = Hit("warning", "", [], features=[package], cause=f"kernels:{package}", package=package)
     if extension.built_here and package not in COMPANIONS:
-        targets = ";".join(dict.fromkeys(dotted(capability) for _, capability in case.capabilities))
-        hit = hit._replace(repairs=[Repair("set", "TORCH_CUDA_ARCH_LIST", targets), Repair("rebuild", package)])
+        hit = hit._replace(repairs=[Repair("rebuild", package)])
     if gpus := _with(case, extension.architectures, Coverage.NONE):
         # Where a rule knows that the package refuses the GPU outright, a rebuild is no cure and that rule leads.
         summary, evidence = f"{name} has no kernels for {labels(gpus)}", [*map(str, gpus), built]

@@ -83,7 +83,7 @@ def undefined_symbol(case: Case) -> Outcomes:
 @rule(
     "torch/mixed-libraries",
     "torch's own libraries do not fit together",
-    remedy="Uninstall torch until none is left, delete what remains of its folder, and install it again.",
+    remedy="Uninstall torch until none is left, move what remains of its folder aside, and install it again.",
     symptoms=[
         Prediction(
             "ImportError: libtorch_python.so: undefined symbol: _ZN5torch...",

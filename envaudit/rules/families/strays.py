@@ -89,9 +89,7 @@ def _shadowed(case: Case, impostor: Impostor, fatal: bool) -> Hit:
     if impostor.item is not None:
         repair = Repair("drop-path", "PYTHONPATH", impostor.item)
     else:
-        repair = Repair(
-            "manual", f"{'Delete' if impostor.found_through == 'empty-folder' else 'Rename'} {impostor.path}"
-        )
+        repair = Repair("manual", f"Rename {impostor.path}")
     return Hit(
         severity,
         f"`import {name}` finds something that is not {name}",
@@ -109,7 +107,7 @@ def _shadowed(case: Case, impostor: Impostor, fatal: bool) -> Hit:
 @rule(
     "torch/leftover-metadata",
     "A package is still recorded in a version that is no longer there",
-    remedy="Delete that record by hand: uninstalling it would take the other version's files along.",
+    remedy="Move that record aside by hand: uninstalling it would take the other version's files along.",
     sources=[RECORDS],
 )
 def leftover_metadata(case: Case) -> Outcomes:
@@ -131,7 +129,7 @@ def leftover_metadata(case: Case) -> Outcomes:
             cause=f"twins:{name}",
             from_files=True,
             package=name,
-            repairs=[Repair("manual", f"Delete {leftover.record}")],
+            repairs=[Repair("manual", f"Move {leftover.record} out of its folder")],
         )
 
 

@@ -32,7 +32,8 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
             ]
             usual = [each for each, (_, row) in zip(packages, run, strict=True) if _USUAL_BUILD.match(row["build"])]
             if _HEADER.search(heading) or any(bears_on_torch(each.name) for each in usual):
-                yield _notes(packages, heading + run[0][1]["channel"] if pattern is _EXPLICIT else heading)
+                kind = "conda list" if pattern is _COLUMNS else "conda list's export"
+                yield _notes(packages, heading + run[0][1]["channel"] if pattern is _EXPLICIT else heading, kind)
                 note_damaged_rows(paste, [index for index, _ in run])
                 paste.take(range(first, run[-1][0] + 1))
     rows = [(row, line) for row, line in json_rows(paste) if "build_string" in row]
@@ -42,8 +43,8 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
     yield _notes(listed, "packages in environment")
 
 
-def _notes(packages: list[Package], heading: str) -> Notes:
-    notes = Notes("conda list")
+def _notes(packages: list[Package], heading: str, kind: str = "conda list") -> Notes:
+    notes = Notes(kind)
     add_packages(notes, packages)
     names = {package.name for package in notes.packages}
     # `--explicit`, and mamba before 2.0, leave out what pip installed.

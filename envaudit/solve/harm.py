@@ -1,0 +1,72 @@
+"""What works today and would not after a plan: on a target, on the audited host, or in another package's eyes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from envaudit.audit import audit
+from envaudit.audit.whatif import comes_with_torch
+from envaudit.model.findings import RANK, Finding
+from envaudit.solve.asked import with_what_if
+from envaudit.solve.change import Change, apply, installs, key_of, uninstalls
+from envaudit.solve.packages import lost_requirements
+from envaudit.solve.search import Outcome, Search
+
+
+def harm(search: Search, outcome: Outcome) -> list[str]:
+    """A sentence for each."""
+    changes = with_what_if(outcome.changes, search.case, search.installed)
+    return [*_to_targets(search, outcome), *to_own_host(search, outcome), *_to_packages(search, changes)]
+
+
+def _to_targets(search: Search, outcome: Outcome) -> list[str]:
+    new = _new(search.found, outcome.left, [target.name for target in search.targets])
+    return [_sentence(each, f"on {', '.join(each.targets)}" if each.targets else "") for each in new]
+
+
+def to_own_host(search: Search, outcome: Outcome) -> list[str]:
+    """Where the audit was for other machines only."""
+    if not search.own_host or not (outcome.changes or search.env.what_if):
+        return []
+    knowledge, report = search.knowledge, search.report
+    before, after = (
+        audit(env, knowledge, report.workload, report.policy).findings
+        for env in (search.installed, apply(outcome.changes, search.env, knowledge.matrices))
+    )
+    facts = [gpu.label for gpu in search.own_host.gpus]
+    facts += [f"driver {search.env.driver.version}"] if search.env.driver.version else []
+    where = "on the audited host" + (f" ({', '.join(facts)})" if facts else "")
+    return [_sentence(each, where) for each in _new(before, after, ())]
+
+
+def _new(before: Sequence[Finding], after: Iterable[Finding], targets: Sequence[str]) -> list[Finding]:
+    """The warnings and errors that some machine did not have, or had only as something milder."""
+
+    def had(finding: Finding) -> bool:
+        same = [each for each in before if key_of(each) == key_of(finding)]
+        as_grave = [each for each in same if RANK[each.severity] >= RANK[finding.severity]]
+        machines = {name for each in as_grave for name in each.targets or targets}
+        return bool(as_grave) and machines.issuperset(finding.targets or targets)
+
+    return [each for each in after if each.severity != "note" and not had(each)]
+
+
+def _sentence(finding: Finding, where: str) -> str:
+    kind = "an error" if finding.severity == "error" else "a warning"
+    return f"This plan brings {kind} {where}".rstrip() + f": {finding.summary} ({finding.rule})."
+
+
+def _to_packages(search: Search, changes: Sequence[Change]) -> list[str]:
+    env = search.installed
+    versions: dict[str, str | None] = {}
+    for change in changes:
+        versions |= {**dict.fromkeys(uninstalls(change, env)), **installs(change, env)}
+    replaced = {name for change in changes for name in change.packages}
+    if "torch" in replaced:
+        replaced |= {"cuda-toolkit", *filter(comes_with_torch, env.packages)}
+        triton = apply(changes, env, search.knowledge.matrices).packages.get("triton")
+        versions |= {"triton": triton} if triton else {}
+    return [
+        f"This plan breaks {asker}, which requires {requirement}. Change that package too."
+        for asker, requirement in lost_requirements(env, versions, replaced)
+    ]
