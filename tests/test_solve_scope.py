@@ -113,6 +113,7 @@ def test_a_frozen_list_passes_once_its_lines_are_changed(tmp_path):
         ("spec.txt", "@EXPLICIT\nhttps://conda.anaconda.org/pytorch/linux-64/pytorch-2.1.2-py3.11_cuda12.1_0.conda"),
         ("spec.txt", "pytorch=2.1.2=py3.11_cuda12.1_cudnn8.9.2_0\npython=3.11.9=h1_0"),
         ("environment.yml", "dependencies:\n  - pytorch=2.1.2\n  - pytorch-cuda=12.1"),
+        ("pyproject.toml", '[project]\nname = "a"\ndependencies = ["torch==2.6.0"]'),
         ("Dockerfile", "FROM python:3.11\nRUN pip install torch==2.6.0"),
     ],
 )

@@ -83,7 +83,7 @@ def _indexes(pins: Sequence[Pin], env: Environment) -> list[str]:
 
 def _index(url: str, names: Sequence[str], env: Environment) -> list[str]:
     """The index is made explicit, or uv and Poetry would take NumPy and the rest from it too."""
-    if env.source == "uv-lock":
+    if env.source in ("uv-lock", "pyproject"):
         table = ["[[tool.uv.index]]", 'name = "pytorch"', f'url = "{url}"', "explicit = true", "[tool.uv.sources]"]
         table += [f'{name} = {{ index = "pytorch" }}' for name in names]
     elif env.source == "poetry-lock":
@@ -92,7 +92,10 @@ def _index(url: str, names: Sequence[str], env: Environment) -> list[str]:
     else:
         where = {"dockerfile": " to that pip install", "conda-environment": " under pip", "pylock": " when locking"}
         return [f"In place of any index of PyTorch's, add{where.get(env.source or '', '')}: --extra-index-url {url}"]
-    return ["In pyproject.toml, in place of any index of PyTorch's:", *(f"  {line}" for line in table)]
+    lines = under("In pyproject.toml, in place of any index of PyTorch's:", table)
+    if env.source == "pyproject":
+        lines.append(f"That is for uv. Poetry takes an explicit source, and pip: --extra-index-url {url}")
+    return lines
 
 
 def _torch_came_with_base_image(env: Environment) -> bool:

@@ -141,7 +141,8 @@ def test_leftover_records(env):
     report = judge(env.collect())
     assert alarms(report) == []
     assert {each.repairs for each in report.findings if each.rule == "torch/leftover-metadata"} == {
-        (Repair("manual", f"Delete {SITE}/{name}.dist-info"),) for name in ("torch-2.1.0", "numpy-1.26.4")
+        (Repair("manual", f"Move {SITE}/{name}.dist-info out of its folder"),)
+        for name in ("torch-2.1.0", "numpy-1.26.4")
     }
 
 
