@@ -61,6 +61,8 @@ def test_no_secret_is_left_in_a_line(line):
             "Command '['/bin/up', '--to', 'x y']' returned 1.",
             "Command '['/bin/up', '--to', '***']' returned 1.",
         ),
+        ("Command '['python', 'a.py', 'b']' returned 1.", "Command '['python', 'a.py', '***']' returned 1."),
+        ("['python', 'a.py', 'b'] exits with 1", "['python', 'a.py', '***'] exits with 1"),
         (f"wandb: key {'0a' * 20} is invalid", "wandb: key *** is invalid"),
     ],
 )

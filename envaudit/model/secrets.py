@@ -53,7 +53,7 @@ _COMMAND_LINES = (
     rf"""(?i)(?P<kept>\bcommand:? ['"`])(?P<command>.+?)(?={_OUTCOME}|$)""",
     # a list of arguments, as DeepSpeed's launcher and Hydra print one
     r"(?P<kept>(?:\bcmd|\bargv|\bargs|\bcommand|\boverrides) ?[=:] ?)(?P<command>\[['\"].*)",
-    rf"""(?P<kept>)(?P<command>\[['"][^'"\s]{{0,300}}(?:{_LAUNCHERS})['"], .*?(?:['"]\](?!['"])|$))""",
+    rf"""(?P<kept>)(?P<command>\[['"][^'"\s]{{0,300}}(?:{_LAUNCHERS})['"], .*?)(?={_OUTCOME}|(?<=['"]\]) |$)""",
     # the shell's word on a job that died, and other labels
     r"(?P<kept>(?:\(core dumped\)|\b[0-9]+ (?:Killed|Terminated|Aborted|Segmentation fault|Bus error|Illegal \w+))"
     r" +(?![ (])|\b(?:[Cc]ommand(?: failed| line)?|cmd(?:line)?) ?[=:] (?!\[)|unrecognized arguments: )(?P<command>.+)",
@@ -71,7 +71,7 @@ _PLAIN_ARGUMENT = rf"[\w./\\:~-]+\.(?:py|sh)|(?:\S*/)?(?:{_LAUNCHERS})|install|l
 _SECRET_VARIABLE = (
     r"(?:TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|COOKIE|(?:API|ACCESS|PRIVATE|AUTH)KEY)"
     r"|_(?:PASS|PWD|PW|PAT|CREDS?|O?AUTH|SESSION|CERT|SIGNATURE|LICEN[CS]E|LOGIN)(?:_|$)"
-    r"|(?<!_CACHE)(?<!_PGO)_KEYS?(?!_FORMAT)(?:[_0-9]|$)|_USER(?:_?NAME)?$"
+    r"|(?<!_CACHE)(?<!_PGO)_KEYS?(?!_FORMAT)(?:[_0-9]|$)"
 )
 _RANDOM = r"(?<![A-Za-z0-9])(?=[A-Za-z]*[0-9])(?=[0-9]*[A-Za-z])[A-Za-z0-9]{16}"
 _TOKEN_STARTS = ("nvapi-", "hf_", "ghp_", "github_pat_", "glpat-", "sk-", "eyJ")
@@ -123,9 +123,15 @@ def without_credentials(address: str) -> str:
     )
 
 
+def is_credential(name: str, value: str) -> bool:
+    """Is the variable a password or a token? Whole words of its name count, so NCCL_IB_PKEY is none."""
+    is_random = value.isalnum() and re.match(_RANDOM, value) and not re.fullmatch(r"[0-9a-f]+", value)  # nor a digest
+    return bool(re.search(_SECRET_VARIABLE, f"_{name.upper()}") or value.startswith(_TOKEN_STARTS) or is_random)
+
+
 def is_secret_variable(name: str, value: str) -> bool:
-    """By whole words of its name, so that NCCL_IB_PKEY is none, or by its value."""
-    if re.search(_SECRET_VARIABLE, name.upper()) or "://" in value or value.startswith(_TOKEN_STARTS):
+    """Is it a credential, or may its value hold one?"""
+    if is_credential(name, value) or name.endswith(("_USER", "_USERNAME")) or "://" in value:
         return True
     if name.endswith(("PATH", "PRELOAD", "DEVICES")) or re.match(r"[/.~$]|[A-Za-z]:[/\\]", value):
         return False  # folders and GPUs are often named by hashes

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from envaudit.model.secrets import is_credential
 from envaudit.sources.pasted.paste import Paste
 
 _KEYWORDS = "FROM|RUN|CMD|LABEL|MAINTAINER|EXPOSE|ENV|ADD|COPY|ENTRYPOINT|VOLUME|USER|WORKDIR|ARG|ONBUILD|STOPSIGNAL"
@@ -132,12 +133,13 @@ def _unquoted(word: str) -> str:
 
 
 def assignments(instruction: Instruction, variables: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
-    """What an ARG or an ENV sets. An ARG with no default has None."""
+    """What an ARG or an ENV sets. An ARG with no default has None. A credential is never filled in."""
     words = [_unquoted(word) for word in _WORD.findall(expand(instruction.text, variables))]
     if instruction.keyword == "ENV" and words and "=" not in words[0]:
         words = [f"{words[0]}={' '.join(words[1:])}"]
     for word in words:
         name, equals, value = word.partition("=")
+        value = f"${name}" if is_credential(name, value) else value
         yield name, bounded(value) if equals else None
 
 
