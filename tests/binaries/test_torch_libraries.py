@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from envaudit import api
-from envaudit.files import LiveFileSystem
+from envaudit.files import FileSystem, LiveFileSystem
 from envaudit.model.documents import read_environment, snapshot_document
 from envaudit.model.findings import Repair
 from envaudit.sources.binaries import inspect_binaries
@@ -73,6 +73,20 @@ def test_runpath_loses_to_ld_library_path(mini, tmp_path):
     binaries = mini.collect().binaries
     assert binaries.after([]).faults and not binaries.after(finding.repairs).faults
     assert binaries.after(finding.repairs).loads("torch") is None
+
+
+def test_a_copy_that_this_user_may_not_open_is_passed_over(mini, tmp_path, monkeypatch):
+    old, really_open = nvjitlink(tmp_path / "cuda", 0), FileSystem._open
+
+    def refusing(fs, path):
+        if path == str(old):
+            raise PermissionError(13, "Permission denied")
+        return really_open(fs, path)
+
+    monkeypatch.setattr(FileSystem, "_open", refusing)
+    mini.variables = {"LD_LIBRARY_PATH": old.parent}
+    snapshot = mini.collect()
+    assert (snapshot.binaries.loads("torch"), snapshot.unread) == (True, {})
 
 
 def test_every_folder_with_an_old_copy_is_dropped(mini, tmp_path):
