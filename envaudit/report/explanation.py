@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from envaudit.model.documents import document
 from envaudit.model.explanation import Cause, Explanation, LogLine
 from envaudit.model.report import Report
+from envaudit.model.snapshot import Environment
 from envaudit.report import markdown_text
 from envaudit.report.json import dumps
 from envaudit.report.parts import subject
@@ -39,6 +41,11 @@ def _where(line: LogLine) -> str:
     ranks = f", rank{'s' * bool(line.ranks[1:])} {spans(line.ranks)}" if line.ranks else ""
     survived = ", the job went on" if line.survived else ""
     return f"line {line.line}{times}{ranks}{survived}"
+
+
+def _subject(environment: Environment) -> str:
+    """Less the what-if, which has a line of its own."""
+    return subject(Report(replace(environment, what_if=None), "unknown"))
 
 
 def _assumptions(explanation: Explanation) -> str:
@@ -78,7 +85,7 @@ def _opening(page: Page, explanation: Explanation) -> None:
     if explanation.environment:
         page.series(
             "assumed  " if explanation.assumed else "on     ",
-            subject(Report(explanation.environment, "unknown")).split(" · "),
+            _subject(explanation.environment).split(" · "),
         )
     if error or not explanation.causes:
         page.gap()
@@ -136,7 +143,7 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
     if explanation.assumed:
         yield f"**What if** (assumed, not found): {escape(_assumptions(explanation))}"
     if explanation.environment:
-        yield escape(subject(Report(explanation.environment, "unknown")))
+        yield escape(_subject(explanation.environment))
     for cause in explanation.causes:
         yield f"### {markdown_text.code(cause.rule)} {escape(cause.title)} ({cause.status.replace('-', ' ')})"
         yield "\n".join(
