@@ -185,7 +185,7 @@ def test_any_package_that_its_files_accuse_is_imported(bench):
 def test_output_is_bounded_and_holds_no_password(bench):
     steps = bench.probe({"LSTM": "flood", "Conv2d": "cannot reach https://me:hunter2@index.example/simple"})
     assert steps["rnn"].outcome == "passed" and 0 < len(steps["rnn"].output) <= 4000
-    assert steps["convolution"].text == "RuntimeError: cannot reach https://***@index.example/simple"
+    assert steps["convolution"].text == "RuntimeError: cannot reach https://index.example/***"
 
 
 def test_it_writes_nothing_that_stays(bench, monkeypatch):
