@@ -17,7 +17,7 @@ each_page = pytest.mark.parametrize("page", pages(), ids=lambda page: page.name)
 # What the docs' commands read from, or pipe out of, on a user's machine.
 PROGRAMS = {
     "ssh": f"cat {FIXTURES}/pasted/smi-table.txt",
-    "kubectl": f"cat {FIXTURES}/logs/torchrun-no-kernels.log",
+    "kubectl": f'case "$*" in *envaudit*) cat a.json ;; *) cat {FIXTURES}/logs/torchrun-no-kernels.log ;; esac',
     "pip": f"cat {FIXTURES}/pasted/pip-freeze.txt",
     "uv": f"cat {FIXTURES}/pasted/pylock.toml",
     "docker": "cat app.tar",

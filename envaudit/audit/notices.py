@@ -33,6 +33,9 @@ def notices(case: Case) -> tuple[str, ...]:
     if any(newer):
         known = f"{matrices.date}, up to torch {dotted(matrices.newest_torch)}"
         found.append(f"Newer than the matrices ({known}): {', '.join(filter(None, newer))}. Upgrade envaudit.")
+    if skipped := list(case.workload.skipped):
+        more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+        found.append(f"Passed over, as unreadable and no part of the job: {skipped[0]}{more}")
     if env.probe and env.target:
         found.append("The probe ran on this machine, so its GPU steps were not held against the targets.")
     for fact, reason in env.unknown.items():

@@ -42,7 +42,7 @@ def leads(events: Sequence[Event], warnings: Sequence[Event] = ()) -> list[Lead]
             standing = 2 + (suspect.decisive and is_main) if isinstance(suspect, Rule) else int(suspect.bundled)
             symptoms_shown = sum(each.symptom.suspect is suspect for each in event.clues)
             weight = clue.weight + symptoms_shown + _HEAD_START * standing
-            of_the_job = isinstance(suspect, Entry) and suspect.blame == "job"
+            of_the_job = isinstance(suspect, Entry) and suspect.blame != "install"
             order = (id(suspect) not in warned, of_the_job, -weight, not is_rule, clue.symptom.position)
             scored.append((order, Lead(suspect, event)))
     best: dict[int, Lead] = {}
@@ -121,7 +121,7 @@ def _of_entry(entry: Entry, case: Case | None) -> Cause:
         rule=rule_id(entry),
         title=entry.title,
         why=entry.cause,
-        blame=entry.blame,
+        blame="job" if entry.blame == "job" else "install",
         affects=tuple(", ".join(map(_in_words, situation)) for situation in entry.affects if situation),
         trigger=entry.trigger or None,
         symptoms=tuple(each.text for each in entry.symptoms),

@@ -15,8 +15,6 @@ from envaudit.model.snapshot import Environment
 _ASK_FOR_ENVIRONMENT = "To rule causes in or out, add the environment: --live, --python PATH or --from FILE."
 _SAME_ENVIRONMENT = "Check that this is the interpreter, the machine and the LD_LIBRARY_PATH that the job ran with."
 _FIND_THE_KERNEL = "Rerun with CUDA_LAUNCH_BLOCKING=1, so that the traceback stops at the kernel that failed."
-_OF_THE_MACHINE = ("cudnn/", "host/", "libraries/", "toolkit/")
-"""Entries on these subjects blame the job where versions cannot prove them. They do not clear the install."""
 
 
 def assumptions(env: Environment) -> Iterator[str]:
@@ -76,10 +74,6 @@ def _count(causes: Sequence[Cause]) -> str:
 
 def _is_proven(causes: Sequence[Cause]) -> bool:
     return any(each.status == "ruled-in" and each.blame == "install" for each in causes[:1])
-
-
-def _is_in_the_job(cause: Cause) -> bool:
-    return cause.blame == "job" and not any(entry.startswith(_OF_THE_MACHINE) for entry in cause.entries)
 
 
 def _errors_in(report: Report) -> list[str]:

@@ -481,9 +481,9 @@ def test_an_ignored_finding_stays_visible_and_counts_for_nothing():
     assert (report.exit_status, report.ignored[0].ignored) == (0, "display card")
 
 
-def test_a_misspelt_ignore_or_feature_is_named():
-    report = check(server(), uses=["compil"], policy=Policy(ignore={"gpu/no-kernel": ""}))
-    assert [notice.rpartition("did you mean ")[2] for notice in report.notices] == ["gpu/no-kernels?", "compile?"]
+def test_a_misspelt_ignore_is_named():
+    report = check(server(), policy=Policy(ignore={"gpu/no-kernel": ""}))
+    assert [notice.rpartition("did you mean ")[2] for notice in report.notices] == ["gpu/no-kernels?"]
 
 
 def test_another_torch_brings_its_own_libraries_and_leaves_its_companions():

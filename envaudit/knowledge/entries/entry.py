@@ -54,7 +54,8 @@ class Entry(NamedTuple):
     """As a note it is shown: `many` always, `few` once its trigger is seen, `rare` only on request.
     `explain` is never reported by a check."""
     blame: str = "install"
-    """`install`, or `job` where a sound install shows it too, so that a match only means "possible"."""
+    """`install`; `unseen` for a fault of the install that versions cannot show; or `job` where a sound install has it
+    too. With the last two, a match only means "possible"."""
     package: str | None = None
     breaks_import: bool = False
     """It keeps `package` from loading, so the files, where they were read, decide."""

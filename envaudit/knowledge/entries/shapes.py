@@ -58,7 +58,7 @@ def read_entry(record: Fields, bundled: bool) -> tuple[Entry, list[str]]:
         when_used=record.choice("when_used", _SEVERITIES, "warning"),
         certain_on=read_affects(record, "certain_on"),
         reach=record.choice("reach", ("many", "few", "rare", "code", "explain"), "many"),
-        blame=record.choice("blame", ("install", "job"), "install"),
+        blame=record.choice("blame", ("install", "unseen", "job"), "install"),
         package=normalise(package) if package else None,
         breaks_import=record.flag("breaks_import"),
         repairs=tuple(_repair(repair, bundled) for repair in record.parts("repairs", "subject")),

@@ -31,7 +31,7 @@ _OPTIMIZERS_NEED_SYMPY_FROM = (2, 1)
     "from in the last stage. If the venv runs only inside a container, audit that with --image or --root.",
     symptoms=[
         Prediction(
-            "bad interpreter: No such file or directory",
+            "bin/python: bad interpreter: No such file or directory",
             r"python[\d.]*: bad interpreter|bin/python[\d.]*\"?: (stat \S+ )?(no such file or dir|permission denied)",
         )
     ],

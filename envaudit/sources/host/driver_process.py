@@ -11,6 +11,10 @@ import time
 from importlib.machinery import PathFinder
 from typing import NamedTuple
 
+from envaudit.files import LiveFileSystem
+from envaudit.sources.paths import Shell
+from envaudit.sources.software.interpreter import calling_interpreter
+
 DEADLINE_S = 10.0
 """Up to twice that while there is progress: without persistence mode, each GPU takes one to three seconds to start."""
 _REAPING_S = 2.0
@@ -101,7 +105,7 @@ class DriverQuery:
         transcript = self._transcript
         # -I and -S keep the working folder, PYTHONPATH and every site-packages out of the child.
         command = [
-            sys.executable,
+            calling_interpreter(Shell(LiveFileSystem(), os.environ, None)).executable,
             "-IBS" if sys.dont_write_bytecode else "-IS",
             "-c",
             _START,
