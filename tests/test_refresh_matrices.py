@@ -1,5 +1,6 @@
 """The maintainers' refresh, against a small index of our own on loopback."""
 
+import base64
 import http.server
 import io
 import json
@@ -9,10 +10,13 @@ import subprocess
 import sys
 import threading
 import zipfile
+from types import SimpleNamespace
 
 import pytest
 
 from tests.support import REPOSITORY
+from tools.refresh_matrices.index import IndexFault
+from tools.refresh_matrices.torch import least_gccs
 
 
 def wheel(name, version, requires, built):
@@ -35,7 +39,9 @@ WHEELS = dict(
 class Index(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         status, kind = 200, "application/vnd.pypi.simple.v1+json"
-        if self.path == "/simple/torchvision/":
+        if self.headers["Authorization"] != "Basic " + base64.b64encode(b"user:secret").decode():
+            status, body = 401, b""
+        elif self.path == "/simple/torchvision/":
             files = [{"filename": name, "url": f"/{name}", "size": len(data)} for name, data in WHEELS.items()]
             body = json.dumps({"files": files}).encode()
         elif self.path[1:] in WHEELS:
@@ -81,3 +87,33 @@ def test_an_index_that_cannot_serve_is_named_without_its_password(refresh):
     assert done.returncode == 2
     assert "does not answer in JSON" in done.stderr
     assert "secret" not in done.stderr
+
+
+def torch_with(guard, flags, inductor="", included="c10/util/Other.h"):
+    files = {
+        "torch/include/ATen/ATen.h": guard,
+        "torch/utils/cpp_extension.py": flags,
+        "torch/_inductor/cpp_builder.py": inductor,
+        "torch/_inductor/codegen/cpp_prefix.h": "#include <c10/util/Half.h>",
+        "torch/include/c10/util/Half.h": f"#include <c10/util/Half.h>\n#include <{included}>",
+    }
+    return SimpleNamespace(text=lambda name: files.get(name, ""))
+
+
+@pytest.mark.parametrize(
+    ("torch", "least"),
+    [
+        (torch_with("", "-std=c++11"), ("4", "")),
+        (torch_with("__GNUC__ < 9 __cplusplus < 201703L", "-std=c++17 -sycl-std=c++20", "-std=c++17"), ("9", "5")),
+        (torch_with("__GNUC__ < 9", "-std=c++17", "-std=c++17", "c10/util/C++17.h"), ("9", "9")),
+        (torch_with("__cplusplus < 201703L", "-std=c++20", 'std_num: str = "c++20"'), ("10", "10")),
+        (torch_with("__cplusplus < 202002L", "-std=c++20", 'std_num: str = "c++20"'), ("11", "10")),
+    ],
+)
+def test_the_least_gcc_follows_from_the_flag_and_the_headers(torch, least):
+    assert least_gccs(torch) == least
+
+
+def test_a_standard_that_is_not_known_is_not_guessed():
+    with pytest.raises(IndexFault, match="add the first gcc"):
+        least_gccs(torch_with("", "-std=c++29"))

@@ -13,7 +13,7 @@ from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.torch import TorchBuild, TorchRelease, release_numbers
 from envaudit.model.architectures import sm
 from envaudit.model.platforms import machine_of
-from envaudit.model.snapshot import DECLARING_SOURCES, DERIVED, Environment
+from envaudit.model.snapshot import DECLARING_SOURCES, DERIVED, WHAT_IF, Environment
 from envaudit.model.versions import Series, is_prerelease, local_tag, numbers, series
 
 LAST_OFFICIAL_CONDA = (2, 5)
@@ -75,6 +75,16 @@ def is_official(env: Environment) -> bool:
     return bool(_OFFICIAL_TAG.match(local_tag(torch.version)))
 
 
+def is_yet_to_install(env: Environment) -> bool:
+    """Is torch only declared, so that nothing shows that it can be installed?"""
+    return env.source in DECLARING_SOURCES or env.origins.get("torch") == WHAT_IF
+
+
+def is_beyond(env: Environment, matrices: Matrices) -> bool:
+    """Is this torch newer than the matrices? Even a patch release may change its kernels and its libraries."""
+    return release_numbers(env.torch.version) > matrices.newest_torch
+
+
 def has_jetson(env: Environment, matrices: Matrices) -> bool:
     models = (matrices.gpus.find(gpu.name) for gpu in env.gpus or ())
     return any(model and model.kind == "jetson" for model in models)
@@ -129,7 +139,8 @@ def is_untagged_pip(env: Environment) -> bool:
 
 
 def _is_presumed(env: Environment, untagged_elsewhere: bool = False) -> bool:
-    return env.source not in DECLARING_SOURCES and (untagged_elsewhere or env.host.os not in ("linux", "wsl"))
+    """A torch that is yet to be installed has lost no tag, and is for Linux unless another system is named."""
+    return not is_yet_to_install(env) and (untagged_elsewhere or env.host.os not in ("linux", "wsl"))
 
 
 def _stated_cudas(env: Environment, matrices: Matrices) -> list[Series]:
@@ -155,7 +166,7 @@ def _fitting_rows(
         return rows if cudas else []
     if not is_prerelease(env.torch.version) and (exact := [row for row in rows if row.torch == version]):
         return exact
-    if release or version[:2] > matrices.newest_torch[:2]:
+    if release or is_beyond(env, matrices):
         return []
     # A nightly, or a version that never was a release, lies between two releases.
     before = max((row.torch for row in rows if row.torch < version), default=None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from envaudit.knowledge.build import PYPI_DEFAULT, has_jetson, identify_build, is_untagged_pip
+from envaudit.knowledge.build import PYPI_DEFAULT, has_jetson, identify_build, is_beyond, is_untagged_pip
 from envaudit.knowledge.data import data_folder, read_rows
 from envaudit.knowledge.matrices import Matrices
 from envaudit.model.snapshot import DERIVED, Cudnn, Environment
@@ -100,7 +100,9 @@ def _cuda(env: Environment, matrices: Matrices) -> _Derived:
         return (dotted(cuda), "pytorch-cuda") if (cuda := series(env.packages.get("pytorch-cuda"))) else None
     runtimes = {series(version) for name, version in env.packages.items() if name.startswith("nvidia-cuda-runtime")}
     builds = {row.cuda for row in matrices.builds_of(numbers(torch.version))}
-    pinned = [cuda for cuda in builds if cuda in runtimes]
+    # In a whole list, a release of unknown builds has brought a runtime: if there is but one, that is it.
+    is_new = is_beyond(env, matrices) and env.packages_complete and is_untagged_pip(env) and uses_library_wheels(env)
+    pinned = [cuda for cuda in runtimes if cuda and (is_new or cuda in builds)]
     if len(pinned) == 1:
         return dotted(pinned[0]), "the CUDA runtime wheel beside it"
     build = identify_build(env, matrices)

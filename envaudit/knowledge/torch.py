@@ -29,6 +29,10 @@ def _architectures(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
+def _optional_major(text: str | None) -> int | None:
+    return version_cell(text)[0] if text else None
+
+
 class TorchRelease(NamedTuple):
     """What every build of one release has in common."""
 
@@ -39,6 +43,12 @@ class TorchRelease(NamedTuple):
     """What its wheels' manylinux tag demands, where that is more than 2.17."""
     triton: str
     nccl: str
+    libraries: tuple[str, ...]
+    """NVIDIA's libraries that its Linux x86_64 wheel on PyPI requires, named as in `knowledge.libraries`."""
+    gcc: int | None
+    """The least major that builds an extension against it."""
+    compile_gcc: int | None
+    """The least that builds torch.compile's C++ kernels."""
     numpy2: str
     """`yes`, `no` or `not-windows`."""
     source: str
@@ -52,6 +62,9 @@ class TorchRelease(NamedTuple):
             optional_series(cells["glibc"]),
             cells["triton"],
             cells["nccl"],
+            tuple(cells.get("libraries", "").split()),
+            _optional_major(cells.get("gcc")),
+            _optional_major(cells.get("compile_gcc")),
             choice_cell(cells["numpy2"], "yes", "no", "not-windows"),
             cells["source"],
         )

@@ -81,7 +81,7 @@ def pairing(case: Case, package: str) -> Pairing | None:
         days = abs((own_day - torch_day).days)
         fit = Fit.PAIRED if days <= 1 else Fit.OTHER_PATCH if days <= NIGHTLIES_DRIFT_AFTER_DAYS else Fit.DOUBTFUL
         return Pairing(fit, f"the torch nightly of {own_day}", None)
-    row = case.matrices.companions.find(package, version)
+    row = case.matrices.companions.find(package, version) or _stated_row(case, package)
     if row is None or _is_built_from_source(case, package, version):
         return None
     wants = f"torch {dotted(row.torch)}" + (" or newer" if row.open_ended else "")
@@ -90,6 +90,22 @@ def pairing(case: Case, package: str) -> Pairing | None:
         return Pairing(Fit.PAIRED if exact else Fit.OTHER_PATCH, wants, row)
     sure = is_official(case.env) and not is_prerelease(torch) and not is_prerelease(version)
     return Pairing(Fit.OTHER_SERIES if sure else Fit.DOUBTFUL, wants, row)
+
+
+def is_newer_than_listed(case: Case, package: str) -> bool:
+    rows = case.matrices.companions.packages.get(package)
+    return bool(rows and release_numbers(case.env.packages.get(package)) > release_numbers(rows[-1].version))
+
+
+def _stated_row(case: Case, package: str) -> Companion | None:
+    """For a release newer than the matrices, the torch that its own metadata asks for."""
+    installed = case.env.distribution(package)
+    if not installed or not is_newer_than_listed(case, package):
+        return None
+    for requirement in installed.requires:
+        if wanted := re.fullmatch(r"torch[ (]*(==|>=) *([0-9]+(?:\.[0-9]+)+)[^,;]*", requirement):
+            return Companion(package, installed.version, numbers(wanted[2]), wanted[1] == ">=", None, False, "")
+    return None
 
 
 def _is_built_from_source(case: Case, package: str, version: str) -> bool:

@@ -44,7 +44,7 @@ def without(packages, name):
 
 WHEELS = {"triton": "3.2.0", "nvidia-cudnn-cu12": "9.1.0.70", "nvidia-nccl-cu12": "2.21.5"} | {
     f"nvidia-{name}-cu12": "12.4.127"
-    for name in ("cublas", "cuda-cupti", "cuda-runtime", "cufft", "curand", "cusparse")
+    for name in ("cublas", "cuda-cupti", "cuda-runtime", "cufft", "curand", "cusparse", "cusparselt", "nvjitlink")
 }
 SOUND = {
     "a CUDA minor newer than the driver's": server("2.8.0+cu128", driver="535.104.05"),

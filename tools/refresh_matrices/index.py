@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import email
 import io
 import json
@@ -10,6 +11,7 @@ import sys
 import urllib.parse
 import urllib.request
 import zipfile
+from collections.abc import Iterator
 from email.message import Message
 from functools import cached_property
 from http.client import HTTPResponse
@@ -42,14 +44,15 @@ class Index:
     def __init__(self, url: str) -> None:
         parts = urllib.parse.urlsplit(url)
         self.url = parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl().rstrip("/")
-        passwords = urllib.request.HTTPPasswordMgrWithPriorAuth()
-        if parts.username:
-            user, password = urllib.parse.unquote(parts.username), urllib.parse.unquote(parts.password or "")
-            passwords.add_password(None, urllib.parse.urljoin(self.url, "/"), user, password, is_authenticated=True)
-        self._opener = urllib.request.build_opener(urllib.request.HTTPBasicAuthHandler(passwords))
+        login = urllib.parse.unquote(f"{parts.username}:{parts.password or ''}") if parts.username else ""
+        self._login = base64.b64encode(login.encode()).decode()
 
     def get(self, url: str, **headers: str) -> HTTPResponse:
-        response: HTTPResponse = self._opener.open(urllib.request.Request(url, headers=headers), timeout=TIMEOUT_S)
+        """Several threads call this, which urllib's password managers do not survive."""
+        request = urllib.request.Request(url, headers=headers)
+        if self._login and url.startswith(urllib.parse.urljoin(self.url, "/")):
+            request.add_unredirected_header("Authorization", f"Basic {self._login}")
+        response: HTTPResponse = urllib.request.urlopen(request, timeout=TIMEOUT_S)
         return response
 
     def wheels(self, package: str) -> dict[Version, list[Wheel]]:
@@ -96,16 +99,19 @@ class Wheel:
         member = next(name for name in self.archive.namelist() if name.endswith(".dist-info/METADATA"))
         return email.message_from_string(self.text(member))
 
-    def requirement(self, *names: str) -> Requirement | None:
-        """Its first requirement on one of these, extras aside."""
+    def requirements(self) -> Iterator[Requirement]:
+        """Those of its extras aside."""
         for text in self.metadata.get_all("Requires-Dist") or ():
             try:
                 wanted = Requirement(text)
             except InvalidRequirement:
                 continue
-            if wanted.name in names and "extra" not in str(wanted.marker):
-                return wanted
-        return None
+            if "extra" not in str(wanted.marker):
+                yield wanted
+
+    def requirement(self, *names: str) -> Requirement | None:
+        """Its first requirement on one of these."""
+        return next((wanted for wanted in self.requirements() if wanted.name in names), None)
 
 
 def pick(wheels: list[Wheel], machine: str = "x86_64") -> Wheel | None:

@@ -12,11 +12,12 @@ from envaudit.rules.pairing import (
     Fit,
     built_for,
     has_cuda_libraries,
+    is_newer_than_listed,
     pairing,
     pypi_cuda_major,
     undefined_symbol,
 )
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 NMS_MISSING = Prediction(
     "RuntimeError: operator torchvision::nms does not exist",
@@ -97,6 +98,8 @@ def other_torch(case: Case) -> Outcomes:
     """
     for package in COMPANIONS:
         found = pairing(case, package)
+        if not found and case.torch and is_newer_than_listed(case, package) and case.loads(package) is None:
+            yield Needs(f"the torch that {package} {case.env.packages[package]} is for: it is newer than the matrices")
         if not found or found.fit == Fit.PAIRED:
             continue
         name = f"{package} {case.env.packages[package]}"

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
+from envaudit.knowledge.build import is_yet_to_install
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
-from envaudit.rules.families.torch import NO_DISTRIBUTION, is_yet_to_install
+from envaudit.rules.families.torch import NO_DISTRIBUTION
 from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 
 DOCKER_SHM_MIB = 64
@@ -82,11 +83,11 @@ def wheel_needs_glibc(case: Case) -> Outcomes:
         match for tag in (installed.tags if installed else ()) if (match := re.search(r"manylinux_(\d+)_(\d+)", tag))
     ]
     needed = min(((int(match[1]), int(match[2])) for match in tagged), default=None)
-    if not needed and release and is_yet_to_install(case) and case.env.torch.installer == "pip":
+    if not needed and release and is_yet_to_install(case.env) and case.env.torch.installer == "pip":
         needed = release.glibc
     if glibc and needed and glibc < needed and not case.loads("torch"):
         evidence = [f"the wheel of {case.torch_name} needs glibc {dotted(needed)}", f"this system has {dotted(glibc)}"]
-        predicts = [NO_DISTRIBUTION, OLD_GLIBC] if is_yet_to_install(case) else [OLD_GLIBC]
+        predicts = [NO_DISTRIBUTION, OLD_GLIBC] if is_yet_to_install(case.env) else [OLD_GLIBC]
         summary, remedy = (
             "glibc is too old for torch's wheel",
             "Use a newer distribution or a container, or a torch before 2.6.",

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 
+from envaudit.knowledge.build import platform
 from envaudit.knowledge.derive import uses_library_wheels
+from envaudit.knowledge.libraries import required_libraries, wheel_names
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.snapshot import DECLARING_SOURCES
 from envaudit.model.versions import dotted, numbers
@@ -20,18 +22,30 @@ _TOO_OLD = {
         "ImportError: libcusparse.so.12: undefined symbol: __nvJitLink..., version libnvJitLink.so.12",
         r"undefined symbol: __nvJitLink|symbol __nvJitLink\w+,? version",
     ),
-    "cuda-runtime": Prediction(
+    "cudart": Prediction(
         "ImportError: libc10_cuda.so: undefined symbol: cudaNAME, version libcudart.so",
         r"undefined symbol: cuda\w+, version libcudart",
     ),
-    "cuda-cupti": Prediction(
+    "cupti": Prediction(
         "ImportError: libtorch_cpu.so: undefined symbol: cupti..., version libcupti.so", r"undefined symbol: cupti"
     ),
 }
 SHARED_PATHS = r"nvidia-(nccl|cudnn|cusparselt|nvshmem)-cu([0-9]+)"
 """The wheels that install the same file names for every CUDA major."""
-_LINKED = ("cublas", "cuda-cupti", "cuda-runtime", "cudnn", "cufft", "curand", "cusparse", "nccl")
-"""The wheels without which torch's own libraries do not load."""
+_FILES = {"cusparselt": "cusparseLt", "nvjitlink": "nvJitLink", "nvshmem": "nvshmem_host"}
+_LOADED_BY_SOME_BUILDS = {"cufile", "cusparselt", "nvjitlink", "nvshmem"}
+"""One build of a release may need these and another not."""
+_LOADED_AT_IMPORT = {
+    "cublas",
+    "cudart",
+    "cudnn",
+    "cufft",
+    "cupti",
+    "curand",
+    "cusparse",
+    "nccl",
+} | _LOADED_BY_SOME_BUILDS
+"""A torch that requires one of these does not import without it. Others, such as cuSOLVER, load on first use."""
 
 
 def twin_wheels(case: Case) -> Outcomes:
@@ -58,14 +72,25 @@ def twin_wheels(case: Case) -> Outcomes:
             )
 
 
-def _wheel_names(library: str, major: int) -> tuple[str, ...]:
-    """From CUDA 13 on, the toolkit's own wheels have no suffix."""
-    return (f"nvidia-{library}-cu{major}", *[f"nvidia-{library}"] * (major >= 13))
+def _stated_libraries(case: Case) -> tuple[str, ...]:
+    installed = case.env.distribution("torch")
+    return required_libraries(installed.requires) if installed else ()
+
+
+def _imported_libraries(case: Case) -> list[str]:
+    """By this torch's own metadata, else by that of its release on PyPI."""
+    release, required = case.build.release, set(_stated_libraries(case))
+    if release and not required:
+        _, machine = platform(case.env, case.matrices)
+        defaults = [row.cuda for row in case.matrices.builds_of(release.torch) if row.index_name == "pypi"]
+        is_default = machine == "x86_64" and case.build.cuda in defaults
+        required = set(release.libraries) if is_default else set(release.libraries) - _LOADED_BY_SOME_BUILDS
+    return sorted(required & _LOADED_AT_IMPORT)
 
 
 def _judged_by_wheels(case: Case) -> bool:
     in_doubt = case.loads("torch") is None and not case.torch_has_imported
-    return bool(case.build.release) and uses_library_wheels(case.env) and in_doubt
+    return bool(case.build.release or _stated_libraries(case)) and uses_library_wheels(case.env) and in_doubt
 
 
 def _pinned_nccl(case: Case) -> str:
@@ -83,11 +108,10 @@ def wheel_missing(case: Case) -> Outcomes:
     cuda = case.build.cuda
     if not cuda or not _judged_by_wheels(case) or case.env.source in DECLARING_SOURCES:
         return
-    wheels = [_wheel_names(library, cuda[0]) for library in _LINKED]
-    lacking = [names for names in wheels if all(map(case.lacks_package, names))]
-    if lacking and 2 * len(lacking) < len(wheels):
-        libraries = [library for library, names in zip(_LINKED, wheels, strict=True) if names in lacking]
-        files = [library.removeprefix("cuda-").replace("runtime", "cudart") for library in libraries]
+    needed = _imported_libraries(case)
+    libraries = [library for library in needed if all(map(case.lacks_package, wheel_names(library, cuda[0])))]
+    if libraries and 2 * len(libraries) < len(needed):
+        files = [_FILES.get(library, library) for library in libraries]
         predicts = [
             Prediction(
                 f"ImportError: lib{name}.so: cannot open shared object file", rf"lib{name}\.so\S*:? (cannot|not)"
@@ -133,7 +157,7 @@ def wheel_too_old(case: Case) -> Outcomes:
     if nccl := _pinned_nccl(case):
         wanted["nccl"] = (nccl, NCCL_SYMBOL)
     for library, (least, text) in wanted.items():
-        names = _wheel_names(library, cuda[0])
+        names = wheel_names(library, cuda[0])
         own = next((name for name in names if name in packages), names[0])
         # Without its own, torch loads the NCCL of any other major's wheel: they all have the same path.
         strangers = [name for name in packages if library == "nccl" and name.startswith("nvidia-nccl-cu")]

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from envaudit.model.findings import Prediction, Severity
-from envaudit.model.snapshot import DECLARING_SOURCES, WHAT_IF
+from envaudit.knowledge.build import is_beyond, is_official, is_yet_to_install
+from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import dotted, public, series
 from envaudit.rules.case import Case, labels
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
@@ -20,12 +20,11 @@ NO_C_EXTENSION = Prediction(
     "ImportError: Failed to load PyTorch C extensions",
     r"Failed to load PyTorch C extensions|No module named '?torch\._C\b",
 )
+NO_GLIBC = Prediction(
+    "OSError: Error loading shared library ld-linux-x86-64.so.2: No such file or directory (needed by torch/lib/...)",
+    r"Error loading shared library ld-linux\S+.{0,200}torch|Error relocating \S*torch\S*: \w+: symbol not found",
+)
 _ACCELERATORS = {"rocm": "AMD's ROCm", "xpu": "Intel's XPU", "mps": "Apple's MPS"}
-
-
-def is_yet_to_install(case: Case) -> bool:
-    """Is torch only declared, so that nothing shows that it can be installed?"""
-    return case.env.source in DECLARING_SOURCES or case.env.origins.get("torch") == WHAT_IF
 
 
 @rule(
@@ -151,24 +150,49 @@ def wrong_python(case: Case) -> Outcomes:
     summary = f"This torch is not for Python {dotted(python)}"
     if built and (str(python[0]), str(python[1])) not in built:
         evidence = [f"{case.torch_name} was built for Python {'.'.join(min(built))}"]
-        predicts = [NO_DISTRIBUTION if is_yet_to_install(case) else NO_C_EXTENSION]
+        predicts = [NO_DISTRIBUTION if is_yet_to_install(case.env) else NO_C_EXTENSION]
         yield Hit("error", summary, evidence, predicts, cause="load:torch", package="torch", from_files=True)
-    elif release and is_yet_to_install(case) and not release.python_min <= python <= release.python_max:
+    elif release and is_yet_to_install(case.env) and not release.python_min <= python <= release.python_max:
         span = f"{dotted(release.python_min)} to {dotted(release.python_max)}"
         severity: Severity = "warning" if case.env.torch.installer == "conda" else "error"
         evidence = [f"{case.torch_name} has wheels for Python {span}"]
         yield Hit(severity, summary, evidence, [NO_DISTRIBUTION], cause="load:torch", package="torch")
 
 
+def _under_musl(case: Case) -> Outcomes:
+    env, installed = case.env, case.env.distribution("torch")
+    if not case.is_absent("host.glibc") or case.is_absent("torch") or case.loads("torch"):
+        return
+    tags = installed.tags if installed else ()
+    is_asked_for = env.torch.version or "torch" in env.ranges or "torch" in env.unknown
+    to_fetch = is_yet_to_install(env) and is_asked_for and is_official(env) and not (installed and installed.url)
+    if any("musllinux" in tag for tag in tags) or not (to_fetch or any("manylinux" in tag for tag in tags)):
+        return
+    step = "Use a system or a base image with glibc, such as python:3.12-slim or Ubuntu."
+    yield Hit(
+        "warning" if is_beyond(env, case.matrices) and not tags else "error",
+        "torch's wheels are for glibc, and this system has musl",
+        ["its C library is musl, as on Alpine", "PyTorch is known to publish manylinux wheels only"],
+        [NO_DISTRIBUTION if to_fetch else NO_GLIBC],
+        cause="load:torch",
+        package="torch",
+        remedy=step,
+        repairs=[Repair("manual", step)],
+    )
+
+
 @rule(
     "torch/wrong-platform",
     "torch was built for another platform",
     remedy="Reinstall torch on this machine, and do not copy an environment between platforms.",
-    symptoms=[NO_C_EXTENSION],
+    symptoms=[NO_C_EXTENSION, NO_GLIBC],
     sources=["https://packaging.python.org/en/latest/specifications/platform-compatibility-tags/"],
 )
 def wrong_platform(case: Case) -> Outcomes:
-    """An environment that was copied from another machine type keeps that machine's binaries."""
+    """An environment that was copied from another machine type keeps that machine's binaries. And torch's Linux wheels
+    are all for glibc: under musl, as on Alpine, pip finds none, and one that was copied in does not load.
+    """
+    yield from _under_musl(case)
     installed, machine = case.env.distribution("torch"), case.env.host.machine
     tags = installed.tags if installed else ()
     built = {name for name in ("x86_64", "aarch64") for tag in tags if "linux" in tag and tag.endswith(name)}
@@ -189,10 +213,13 @@ def wrong_platform(case: Case) -> Outcomes:
 def no_such_build(case: Case) -> Outcomes:
     """Each release is built for a few CUDA versions only, and not for whichever one nvidia-smi shows."""
     release, cuda = case.build.release, series(case.env.torch.cuda)
-    if not (release and cuda and is_yet_to_install(case) and case.env.torch.installer == "pip"):
+    if not (release and cuda and is_yet_to_install(case.env) and case.env.torch.installer == "pip"):
         return
-    cudas = sorted({row.cuda for row in case.matrices.builds_of(release.torch)})
-    if cuda not in cudas:
+    rows = case.matrices.builds_of(release.torch)
+    cudas = sorted({row.cuda for row in rows})
+    if cuda not in cudas and all(row.index_name == "pypi" for row in rows):
+        yield Needs(f"the builds of torch {dotted(release.torch)} on PyTorch's own index")
+    elif cuda not in cudas:
         evidence = [f"torch {dotted(release.torch)} is listed for CUDA {', '.join(map(dotted, cudas))}"]
         yield Hit(
             "warning",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from envaudit.knowledge.build import is_official
+from envaudit.knowledge.build import is_beyond, is_official
 from envaudit.knowledge.cuda import driver_runs
 from envaudit.knowledge.torch import TritonRelease, release_numbers
 from envaudit.model.architectures import sm
@@ -15,7 +16,7 @@ from envaudit.rules.case import Case, labels
 from envaudit.rules.coverage import served
 from envaudit.rules.families.assemblers import INVALID_IMAGE, beyond_driver, lacking_gpus, point_at, unknown_target
 from envaudit.rules.families.driver import describe_driver, supported_cuda
-from envaudit.rules.rule import Hit, Outcomes, pytorch_file, pytorch_issue, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, pytorch_issue, rule
 
 DISTRIBUTIONS = ("triton", "pytorch-triton", "triton-windows", "torchtriton")
 """Each of these installs the `triton` package."""
@@ -94,12 +95,19 @@ def _hit(
     return Hit(severity, summary, evidence, predicts, ("compile", "triton"), certain, cause, package="triton")
 
 
+def _stated_pin(case: Case) -> str:
+    """The triton that a torch newer than the matrices asks for in its own metadata."""
+    installed = case.env.distribution("torch") if is_beyond(case.env, case.matrices) else None
+    pins = (re.match(r"triton[ (]*[=~]= *([0-9.]*[0-9])", each) for each in (installed.requires if installed else ()))
+    return next((pin[1] for pin in pins if pin), "")
+
+
 def _install_pinned(case: Case, name: str) -> list[Repair]:
     """triton-windows numbers its own releases within each series."""
     release, version = case.build.release, case.env.torch.version
     if not release and not is_prerelease(version):  # conda-forge's 2.5.1.post303 is a build of 2.5.1
         release = case.matrices.torch_releases.get(release_numbers(version))
-    pinned = release.triton if release else ""
+    pinned = release.triton if release else _stated_pin(case)
     if name == "triton-windows" and pinned:
         return [Repair("install", f"{name}=={dotted(numbers(pinned)[:2])}.*", pinned)]
     if name == "pytorch-triton" and pinned:  # PyPI has no release of it
@@ -109,8 +117,8 @@ def _install_pinned(case: Case, name: str) -> list[Repair]:
 
 def _expected_series(case: Case) -> list[Series]:
     """The triton of this release; for a nightly, those of the releases on either side."""
-    if case.build.release:
-        return list(filter(None, [series(case.build.release.triton)]))
+    if pinned := series(case.build.release.triton if case.build.release else _stated_pin(case)):
+        return [pinned]
     releases, version = case.matrices.torch_releases, release_numbers(case.env.torch.version)
     if not is_official(case.env) or not is_prerelease(case.env.torch.version) or version not in releases:
         return []
@@ -134,6 +142,8 @@ def other_torch(case: Case) -> Outcomes:
     """torch.compile uses triton's internals, which change from release to release. Eager code is not affected."""
     installed, expected = installed_tritons(case), _expected_series(case)
     found = {each for version in installed.values() if (each := series(version))}
+    if found and not expected and is_beyond(case.env, case.matrices):
+        yield Needs(f"the triton that {case.torch_name} pins: that release is newer than the matrices")
     if len(found) != 1 or not expected or expected[0] <= (version := min(found)) <= expected[-1]:
         return
     known = [each for each in _BREAKS if version >= each.triton_from and case.torch[:2] < each.torch_before]
