@@ -138,6 +138,7 @@ def check(
     driver: str | None = None,
     targets: Sequence[StrPath | TargetSpec] = (),
     own_host: bool = False,
+    other_targets: Sequence[TargetSpec] = (),
     with_: Sequence[str] = (),
     without: Sequence[str] = (),
     uses: Sequence[str] = (),
@@ -151,7 +152,7 @@ def check(
 
     `targets` are saved snapshots or `TargetSpec`s. With `own_host`, the environment's own GPUs and driver are judged
     beside them. `probe` runs the environment's interpreter, so use it only on what `collect` has just read from this
-    machine.
+    machine. `other_targets` are not judged, but the plan avoids breaking them, or says that it does.
     """
     knowledge, policy = knowledge or load_knowledge(), _checked(policy)
     hosts = resolve_targets(gpus, driver, targets, knowledge.matrices)
@@ -175,7 +176,13 @@ def check(
     if found or env.what_if or any(each.asked for each in report.undecided):
         from envaudit.solve import plan_repair
 
-        report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed))
+        others = []
+        for spec in other_targets:
+            try:
+                others.append(_spec_target(spec, knowledge.matrices))
+            except InputError as error:
+                notices.append(f"The plan was not held against the target {spec.name}: {error}")
+        report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed, others))
     return replace(report, notices=(*report.notices, *notices, *unknown_ignores(policy, knowledge)))
 
 

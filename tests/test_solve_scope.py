@@ -78,6 +78,17 @@ def test_breaking_the_audited_host_is_said_in_every_format(format, tmp_path):
     assert "WARNING: This plan brings an error on the audited host (Tesla P100" in run("check", *asked).stdout
 
 
+def test_breaking_a_target_that_was_not_chosen_is_said(tmp_path):
+    (tmp_path / "requirements.txt").write_text("torch==2.6.0\n")
+    tables = [("new", "B200"), ("old", "P100"), ("odd", "no such card")]
+    (tmp_path / "pyproject.toml").write_text(
+        "".join(f'[tool.envaudit.targets.{name}]\ngpus = ["{gpu}"]\ndriver = "570"\n' for name, gpu in tables)
+    )
+    shown = run("check", "--from", "requirements.txt", "--target", "new", cwd=tmp_path).stdout
+    assert "WARNING: This plan brings an error on old (Tesla P100" in shown
+    assert "not held against the target odd" in shown
+
+
 def test_the_audited_host_as_a_target_can_be_given_a_driver():
     env, targets = installed("2.14.1+cu130", driver="535"), [Target("this host", own=True)]
     targets.append(Target("prod", (Gpu("B200"),), Driver("580")))

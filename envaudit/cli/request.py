@@ -105,6 +105,7 @@ def check(
         driver=assumed.driver,
         targets=targets,
         own_host=not assumed.targets and not assumed.gpus,
+        other_targets=[spec for spec in settings.config.targets if spec not in targets],
         with_=assumed.with_ or (),
         without=assumed.without or (),
         probe=probe,

@@ -16,7 +16,7 @@ from envaudit.model.snapshot import Environment, Target
 from envaudit.solve.asked import left_out
 from envaudit.solve.collision import collision
 from envaudit.solve.cover import Cover, covering_builds
-from envaudit.solve.harm import harm, to_own_host
+from envaudit.solve.harm import harm, to_others
 from envaudit.solve.search import Outcome, Search
 from envaudit.solve.shell import comment
 from envaudit.solve.steps import as_comments, steps_of
@@ -31,15 +31,17 @@ def plan_repair(
     targets: Sequence[Target] = (),
     keep: Collection[str] = (),
     installed: Environment | None = None,
+    others: Sequence[Target] = (),
 ) -> Plan:
     """The plan for `report`, which is the audit of `env` on `targets`. The packages in `keep` stay as they are.
 
-    `installed` is what is there today, where `env` is a what-if.
+    `installed` is what is there today, where `env` is a what-if. `others` are machines that were not audited, and
+    that the plan is not to break in silence.
 
     In order of preference: restore a library, change a companion, change torch's build, change torch's version,
     change the driver.
     """
-    start = partial(Search, env, report, knowledge, targets, installed=installed or env)
+    start = partial(Search, env, report, knowledge, targets, installed=installed or env, others=others)
     search = start(keep)
     best = _solve(search) if search.found else search.judge(())
     if best is None and env.what_if and not _is_sound_today(search):
@@ -48,7 +50,7 @@ def plan_repair(
     if best is None:
         held = tuple(sorted(keep)) if keep and _solve(start((), as_asked=False)) else ()
         return _no_plan(search, held)
-    if to_own_host(search, best):
+    if to_others(search, best):
         best = _sparing(start(keep, as_asked=search.as_asked, sparing=True), best)
     plan = _plan(search, best)
     if not best.changes:
@@ -91,8 +93,8 @@ def _is_sound_today(search: Search) -> bool:
 
 
 def _sparing(search: Search, best: Outcome) -> Outcome:
-    """In place of `best`, one that mends as much with no new driver, and leaves the audited host working."""
-    other = search.best(each for each in search.with_this_driver() if not to_own_host(search, each))
+    """In place of `best`, one that mends as much with no new driver, and leaves the other machines working."""
+    other = search.best(each for each in search.with_this_driver() if not to_others(search, each))
     return other if other and set(_rules(other)) <= set(_rules(best)) else best
 
 

@@ -16,7 +16,7 @@ from envaudit.solve.search import Outcome, Search
 def harm(search: Search, outcome: Outcome) -> list[str]:
     """A sentence for each."""
     changes = with_what_if(outcome.changes, search.case, search.installed)
-    return [*_to_targets(search, outcome), *to_own_host(search, outcome), *_to_packages(search, changes)]
+    return [*_to_targets(search, outcome), *to_others(search, outcome), *_to_packages(search, changes)]
 
 
 def _to_targets(search: Search, outcome: Outcome) -> list[str]:
@@ -24,19 +24,21 @@ def _to_targets(search: Search, outcome: Outcome) -> list[str]:
     return [_sentence(each, f"on {', '.join(each.targets)}" if each.targets else "") for each in new]
 
 
-def to_own_host(search: Search, outcome: Outcome) -> list[str]:
-    """Where the audit was for other machines only."""
-    if not search.own_host or not (outcome.changes or search.env.what_if):
+def to_others(search: Search, outcome: Outcome) -> list[str]:
+    """To the machines that this audit left out."""
+    if not search.others or not (outcome.changes or search.env.what_if):
         return []
-    knowledge, report = search.knowledge, search.report
-    before, after = (
-        audit(env, knowledge, report.workload, report.policy).findings
-        for env in (search.installed, apply(outcome.changes, search.env, knowledge.matrices))
-    )
-    facts = [gpu.label for gpu in search.own_host.gpus]
-    facts += [f"driver {search.env.driver.version}"] if search.env.driver.version else []
-    where = "on the audited host" + (f" ({', '.join(facts)})" if facts else "")
-    return [_sentence(each, where) for each in _new(before, after, ())]
+    knowledge, report, sentences = search.knowledge, search.report, []
+    changed = apply(outcome.changes, search.env, knowledge.matrices)
+    for target, case in zip(search.others, search.other_cases, strict=True):
+        before, after = (
+            audit(env, knowledge, report.workload, report.policy, [target]).findings
+            for env in (search.installed, changed)
+        )
+        facts = [gpu.label for gpu in case.gpus]
+        facts += [f"driver {case.env.driver.version}"] if case.env.driver.version else []
+        sentences += [_sentence(each, f"on {target.name} ({', '.join(facts)})") for each in _new(before, after, ())]
+    return sentences
 
 
 def _new(before: Sequence[Finding], after: Iterable[Finding], targets: Sequence[str]) -> list[Finding]:

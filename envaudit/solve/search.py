@@ -50,7 +50,7 @@ class Search:
     """One environment, on all its targets at once.
 
     `installed` is what is there today, where `env` is a what-if. `as_asked` leaves the what-if as it is.
-    `sparing` tries only builds that also run on the audited host, where that is no target.
+    `others` run this software too, as the audited host does, and are no targets. `sparing` tries only builds for them.
     """
 
     def __init__(
@@ -61,6 +61,7 @@ class Search:
         targets: Sequence[Target],
         keep: Collection[str],
         installed: Environment,
+        others: Sequence[Target],
         *,
         as_asked: bool = True,
         sparing: bool = False,
@@ -71,10 +72,15 @@ class Search:
         self.case = self.cases[0]
         self.installed, self.as_asked, self.sparing = installed, as_asked, sparing
         unjudged = targets and not any(target.own for target in targets) and (env.gpus or env.driver.version)
-        self.own_host = Case(complete(env, knowledge.matrices), knowledge, report.workload) if unjudged else None
+        self.others = [Target("the audited host", own=True), *others] if unjudged else list(others)
         self.found = tuple(each for each in report.findings if each.severity != "note")
         self._known = {key_of(each) for each in self.found}
         self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found)}
+
+    @cached_property
+    def other_cases(self) -> list[Case]:
+        hosts = (on_target(self.env, target) for target in self.others)
+        return [Case(complete(host, self.knowledge.matrices), self.knowledge, self.report.workload) for host in hosts]
 
     @cached_property
     def installed_case(self) -> Case:
@@ -166,7 +172,7 @@ class Search:
             yield Change(repairs=(Repair("rebuild", package),))
 
     def constraints(self) -> list[Constraint]:
-        machines = [*self.cases, self.own_host] if self.sparing and self.own_host else self.cases
+        machines = [*self.cases, *self.other_cases] if self.sparing else self.cases
         return [*builds.host_constraints(machines), *package_constraints(self.case, self.keep)]
 
     def candidates(self) -> list[Candidate]:
