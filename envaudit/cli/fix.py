@@ -1,6 +1,5 @@
 """`envaudit fix`."""
 
-from dataclasses import replace
 from typing import Annotated
 
 import typer
@@ -58,8 +57,9 @@ def _script(report: Report) -> str:
     if not found:
         lines += map(comment, next_steps(report) or [_nothing_found(report)])
     if found and any(pin.startswith("torch==") for step in plan.steps for pin in step.install):
-        report = replace(report, undecided=tuple(each for each in report.undecided if each.asked))
-    lines += [comment(f"Not decided: {line}") for line in undecided(report)]
+        lines += [comment(f"Not decided, for want of {each}") for each in plan.unjudged]
+    else:
+        lines += [comment(f"Not decided: {line}") for line in undecided(report)]
     return "\n".join(lines) + "\n"
 
 

@@ -42,4 +42,4 @@ class Plan:
     what_if: WhatIf | None = None
     """The assumed change, which the steps make too."""
     unjudged: tuple[str, ...] = ()
-    """What the audit lacked to judge something that the user named. The plan may not be all that is needed."""
+    """What is still lacking afterwards to judge something that the user named."""

@@ -82,7 +82,7 @@ def _plan(search: Search, outcome: Outcome, withheld: bool = False) -> Plan:
         remaining=_rules(outcome),
         breaks=tuple(breaks),
         what_if=env.what_if,
-        unjudged=tuple(dict.fromkeys(each.needs for each in search.report.undecided if each.asked)),
+        unjudged=tuple(dict.fromkeys(each.needs for each in outcome.undecided if each.asked)),
     )
 
 

@@ -12,7 +12,7 @@ from envaudit.audit import audit
 from envaudit.audit.whatif import comes_with_torch, on_target
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.derive import complete
-from envaudit.model.findings import Finding, Repair
+from envaudit.model.findings import Finding, Repair, Undecided
 from envaudit.model.report import Report
 from envaudit.model.snapshot import Driver, Environment, Target
 from envaudit.rules.case import Case
@@ -40,10 +40,11 @@ _LIMITS_OF_THE_GPU = ("triton/gpu-too-old", "extension/gpu-too-old", "gpu/no-bf1
 
 
 class Outcome(NamedTuple):
-    """Some changes, and the warnings and errors that are left after them."""
+    """Some changes, and the warnings, errors and open questions that are left after them."""
 
     changes: tuple[Change, ...]
     left: tuple[Finding, ...]
+    undecided: tuple[Undecided, ...]
 
 
 class Search:
@@ -75,7 +76,7 @@ class Search:
         self.others = [Target("the audited host", own=True), *others] if unjudged else list(others)
         self.found = tuple(each for each in report.findings if each.severity != "note")
         self._known = {key_of(each) for each in self.found}
-        self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found)}
+        self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found, report.undecided)}
 
     @cached_property
     def other_cases(self) -> list[Case]:
@@ -97,7 +98,7 @@ class Search:
             after = audit(env, self.knowledge, self.report.workload, self.report.policy, self._targets_after(changes))
             settled = {change.settles for change in changes}
             left = (each for each in after.findings if each.severity != "note" and key_of(each) not in settled)
-            self._outcomes[changes] = Outcome(changes, tuple(left))
+            self._outcomes[changes] = Outcome(changes, tuple(left), after.undecided)
         return self._outcomes[changes]
 
     def _targets_after(self, changes: Iterable[Change]) -> Sequence[Target]:
