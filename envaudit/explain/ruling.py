@@ -66,6 +66,7 @@ DECIDED_BY = {
     "numpy/too-new": ("torch.version", "packages.numpy", _SYSTEM_FOR_NUMPY),
     "toolkit": ("torch.version", "toolkit.version"),
     "toolkit/gcc-too-new": ("toolkit.version", "toolkit.gcc"),
+    "toolkit/gcc-too-old": ("torch.version", "toolkit.gcc"),
     "toolkit/other-gpu": ("toolkit.version", "gpus"),
     "torch": ("damage",),
     "torch/cpu-only": ("torch.accelerator",),
