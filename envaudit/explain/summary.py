@@ -76,6 +76,10 @@ def _is_proven(causes: Sequence[Cause]) -> bool:
     return any(each.status == "ruled-in" and each.blame == "install" for each in causes[:1])
 
 
+def _is_in_the_job(cause: Cause) -> bool:
+    return cause.blame == "job"
+
+
 def _errors_in(report: Report) -> list[str]:
     """To ignore a finding keeps it from failing a check, not from failing the job."""
     return list(dict.fromkeys(each.rule for each in (*report.findings, *report.ignored) if each.severity == "error"))
