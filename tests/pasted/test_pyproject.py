@@ -104,6 +104,19 @@ def test_dynamic_dependencies(tmp_path):
     assert (found.packages, found.unread) == ({"torch": "2.6.0"}, {})
 
 
+def test_an_extra_pins_what_the_project_leaves_open():
+    extras = '[project.optional-dependencies]\ncpu = ["torch==2.7.1+cpu"]\ncuda = ["torch==2.7.1+cu128"]'
+    assert read(PINNED.replace("==2.6.0", "~=2.7.0") + extras).torch.version == "2.7.1+cu128"
+
+
+def test_a_dependency_in_a_folder_brings_its_own(tmp_path):
+    (tmp_path / "lib").mkdir()
+    (tmp_path / "lib/pyproject.toml").write_text(PINNED)
+    (tmp_path / "pyproject.toml").write_text('[tool.poetry.dependencies]\nlib = {path = "lib"}\nx = {path = "gone"}')
+    found = read_inputs([str(tmp_path / "pyproject.toml")])
+    assert (found.torch.version, list(found.unread)) == ("2.6.0", [f"{tmp_path}/pyproject.toml:3"])
+
+
 def test_what_is_wrong_is_named():
     assert read(PINNED.replace(">=2", "=2")).unread == {"input:7": "it is not a valid requirement"}
     with pytest.raises(InputError, match="cut short or is not valid TOML"):

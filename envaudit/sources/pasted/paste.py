@@ -54,7 +54,7 @@ _ESCAPED_OUTPUT = re.compile(r"\\n(?:Is debug build|\[pip3?\]|\| NVIDIA-SMI|\s*(
 _PROSE = re.compile(
     r"""[^\W\d_][^=<>]*(?:[:.?!,。？！]|\.\))                          # ends as a sentence does
       | [A-Z][a-z']*,?(?:[ ][\w'(),./+-]+)+                          # starts as one
-      | (?:WARNING|DEPRECATION|Note|\[notice\]|Using[ ]Python)\W.* | [-=_─]{3,} |""",
+      | (?:WARNING|DEPRECATION|Note|\[notice\]|Using[ ]Python|cc)\W.* | [-=_─]{3,} |""",
     re.VERBOSE,
 )
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from envaudit.model.versions import local_tag, normalise
+from envaudit.model.versions import local_tag, normalise, requirement_name
 from envaudit.sources.pasted import builds, markers
 from envaudit.sources.pasted.interface import Package, Platform
 from envaudit.sources.pasted.listing import is_judged_by_version
@@ -41,7 +41,8 @@ _SWITCHES = (
 )
 _REQUIREMENT = re.compile(
     r"""(?P<name>[A-Za-z0-9][\w.-]*)\s*(?:\[[\w\s,.-]*\]\s*)?
-        (?: @\s*(?P<url>\S+) | \(?(?P<specifier>(?:(?:[<>]=?|[!~=]=|===)\s*v?[\d$][\w.*+!${}-]*\s*(?:,\s*)?)*)\)? )""",
+        (?: @\s*(?P<url>(?:[A-Za-z+]+:|[./$]|git@|[\w-]+/)\S*)
+          | \(?(?P<specifier>(?:(?:[<>]=?|[!~=]=|===)\s*v?[\d$][\w.*+!${}-]*\s*(?:,\s*)?)*)\)? )""",
     re.VERBOSE,
 )
 _ADDRESS = re.compile(
@@ -100,7 +101,7 @@ class Request:
         if (option or (wanted and wanted.direct)) and _FOLDER.fullmatch(text):
             self.folders.append((text, paste, line))
             return True
-        if wanted and not wanted.package.name and "://" not in text and "@" not in text:
+        if wanted and not wanted.package.name and not re.search(r"://|@", text) and _may_be_judged(text):
             self.unread[f"{paste.name}:{line}"] = f"{named(text)} does not tell which package it holds"
         if wanted and wanted.package.name:
             (self.constraints if constraint else self.wanted).append(wanted)
@@ -224,6 +225,12 @@ class Request:
             place = f"{package.file}:{package.line}"
             return package._replace(doubt=f"{place} names no build, and more than one index may serve it ({offer})")
         return package
+
+
+def _may_be_judged(path: str) -> bool:
+    """Could a file with this name, or one that fits this pattern, hold a package that is judged?"""
+    name = requirement_name(re.sub(r"-\d.*|-?\*.*|\.(?:whl|tar|zip).*", "", posixpath.basename(path)))
+    return len(name) < 5 or name.startswith(("torch", "flash", "nvidia")) or is_judged_by_version(name)
 
 
 def _says_more(later: Package, earlier: Package) -> bool:

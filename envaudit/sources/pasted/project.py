@@ -52,6 +52,9 @@ class Project:
         if listed := self.tools.get("uv", {}).get("dev-dependencies"):
             self.parts.setdefault("group dev", []).extend(self.listed(listed))
         self._add_poetrys(self.tools.get("poetry", {}))
+        for sources in self.tools.get("uv", {}).get("sources", {}).values():
+            for source in sources if isinstance(sources, list) else [sources]:
+                self.parts[BASE] += self._folder_in(source)
         self.is_static = "dependencies" in self.tools.get("poetry", {}) or (
             "project" in document and ("dependencies" not in self.table.get("dynamic", ()) or self._add_files())
         )
@@ -106,7 +109,13 @@ class Project:
                     offering = [extra for extra, names in extras.items() if normalise(name) in names]
                     offering += [f"extra {each}" for each in re.findall(r"extra *== *.([\w.-]+)", requirement.text)]
                     for each in offering if offering and details.get("optional") else [part]:
-                        self.parts.setdefault(each, []).append(requirement)
+                        self.parts.setdefault(each, []).extend([requirement, *self._folder_in(details)])
+
+    def _folder_in(self, source: Table) -> list[Requirement]:
+        """A dependency in a folder is a project, with requirements of its own."""
+        path = source.get("path", "")
+        is_folder = path and not path.endswith((".whl", ".gz", ".zip"))
+        return [Requirement(f"-e {path}", self.line_of(path))] if is_folder else []
 
 
 def extras_in(requirement: str) -> list[str]:
@@ -130,7 +139,7 @@ def poetry_specifier(constraint: str) -> str:
 
 
 def _from_poetry(name: str, details: Table) -> str:
-    address = details.get("url") or details.get("git") or details.get("path")
+    address = details.get("url") or details.get("git") or ("path" in details and f"./{details['path']}")
     conditions = [f"({details['markers']})"] if "markers" in details else []
     if "platform" in details:
         conditions.append(f"sys_platform == '{details['platform']}'")

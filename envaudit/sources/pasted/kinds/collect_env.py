@@ -16,6 +16,7 @@ from envaudit.model.versions import local_tag, normalise, numbers
 from envaudit.sources.pasted import builds
 from envaudit.sources.pasted.conda import add_packages, conda_package
 from envaudit.sources.pasted.interface import VERSION, Notes, Package, Platform
+from envaudit.sources.pasted.listing import note_damaged_rows, runs
 from envaudit.sources.pasted.machines import APART, gcc_in, machine_in, other_machines, system_in
 from envaudit.sources.pasted.paste import Paste
 
@@ -33,6 +34,7 @@ _LABEL = re.compile(rf"({_OWN_LABELS}|{_OTHER_LABELS})(?<![A-Za-z]OS)\**[ \t]*:\
 _START = re.compile(r"System Info\s+=|PyTorch version[ \t]*:[^\n]{0,80}?\s[^\n]{0,80}?Is debug build")
 _GPU = re.compile(r"GPU (\d+): *(.+?) *(?=\(UUID|GPU \d+:|MIG \d|={5}|$)", re.MULTILINE)
 _CONDA_ROW = re.compile(r"([\w.-]+)\s+(\d[\w.+!]*)(?:\s+([\w.+<>]+))?(?:\s+\[\w+\])?(?:\s+([\w<][^\s\"',]*))?")
+_LISTED = re.compile(r" *(?:\[(?:pip3?|conda)\]|Versions of relevant|GPU \d+:|MIG \d|GPU models|Nvidia driver).*")
 _TRUTH = {"True": True, "Yes": True, "False": False, "No": False}
 
 
@@ -52,6 +54,8 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
     dumps = [list(_fields(paste, start, stop)) for start, stop in _spans(paste.text)]
     fields = max(reversed(dumps), key=lambda dump: len({field.label for field in dump}))
     notes = _notes(fields)
+    for run in runs(paste, _LISTED) if notes else ():
+        note_damaged_rows(paste, [index for index, _ in run])
     others = [_notes(dump) for dump in dumps if dump is not fields]
     paste.unread |= other_machines(others, notes, paste.name)
     judged = notes.facts.get("torch.version")

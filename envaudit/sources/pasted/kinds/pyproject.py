@@ -12,7 +12,7 @@ from envaudit.sources.pasted.interface import Notes, Package, Platform
 from envaudit.sources.pasted.kinds.requirements import describe_request
 from envaudit.sources.pasted.paste import Paste, unquoted_lines
 from envaudit.sources.pasted.pip import FROM_TORCHS_INDEX, Request, Wanted, at_address, index_build
-from envaudit.sources.pasted.project import BASE, Project, Table, load_toml, poetry_specifier
+from envaudit.sources.pasted.project import BASE, Project, Requirement, Table, load_toml, poetry_specifier
 
 MAX_LINES = 5000
 MAX_PARTS = 256
@@ -61,15 +61,26 @@ def _notes(project: Project, platform: Platform) -> Notes:
     paste, whole = project.paste, Request()
     if len(project.parts) > MAX_PARTS:
         raise InputError(f"{paste.name} is over the limit of {MAX_PARTS} extras and groups")
+    is_elsewhere = not project.is_static and (project.table or not any(project.parts.values()))
+    if is_elsewhere and (paste.has_beside("setup.cfg") or paste.has_beside("setup.py")):
+        project.parts[BASE].append(Requirement(".", project.line_of("dynamic")))
+    elif is_elsewhere:
+        why = "the dependencies are not listed here; give --from the file that lists them"
+        whole.unread[f"{paste.name}:{project.line_of('dynamic')}"] = why
     wanted = {part: _wanted(project, part, whole) for part in project.parts}
     python = project.tools.get("poetry", {}).get("dependencies", {}).get("python", "")
     platforms = markers.candidates(platform, project.table.get("requires-python") or poetry_specifier(python))
     choices = [part for part in wanted if part and any(each.package.name == "torch" for each, _ in wanted[part])]
+    pinning = {
+        part for part in wanted for each, _ in wanted[part] if each.package.name == "torch" and each.package.version
+    }
+    if BASE in pinning or not pinning:  # Else only an extra or a group says which torch.
+        choices.append(BASE)
     installs = [
         _install(project, whole, wanted, [BASE, choice, other], each)
-        for choice in (BASE, *choices)
+        for choice in choices
         for other in wanted
-        if other not in choices
+        if other == BASE or other not in choices
         for each in platforms
     ]
     torches = [markers.torch_in(packages) for packages in installs]
@@ -80,9 +91,6 @@ def _notes(project: Project, platform: Platform) -> Notes:
     ]
     notes = Notes("pyproject.toml", "pyproject")
     notes.packages = markers.agreed(for_gpus or installs, paste.name)
-    if not project.is_static and (project.table or not notes.packages):
-        why = "the dependencies are not listed here; give --from the file that lists them"
-        whole.unread[f"{paste.name}:{project.line_of('dynamic')}"] = why
     for table, present in (
         ("tool.pixi", "pixi" in project.tools),
         ("tool.uv.workspace", "workspace" in project.tools.get("uv", {})),
@@ -100,6 +108,7 @@ def _wanted(project: Project, part: str, whole: Request) -> list[tuple[Wanted, s
     for requirement in project.requirements([part]):
         before = len(whole.wanted)
         whole.add_or_note(requirement.text, project.paste, requirement.line)
+        whole.read_projects()
         found += [(each, requirement.source) for each in whole.wanted[before:]]
     return found
 

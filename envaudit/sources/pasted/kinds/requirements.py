@@ -24,6 +24,7 @@ _FLATTENED = re.compile(r"[\w.-]+==[\w.+!-]+(?:,? +[\w.-]+(?:==[\w.+!-]+| @ \S+)
 _LOG_LINES = 5000
 """In a longer text that is mostly something else, only pins and indexes are looked at."""
 _PIN = re.compile(r"[\w.-]+(?:\[[\w,-]+\])?(?: ?[=<>~]=| @ )|--(?:extra-)?index-url|--find-links|-[ifrc] ")
+_WORDS = re.compile(r"[^\W\d][\w',.!?()-]*(?: [\w',.!?()-]+)+")
 _DAMAGED = re.compile(r"(?:pip3? install +)?([A-Za-z][\w.-]*) ?[=<>~!]+ ?\d")
 Lines = list[tuple[int, str]]
 
@@ -74,6 +75,10 @@ def _faulty(paste: Paste, lines: Lines, strange: Lines, frozen: bool) -> Lines:
         return strange
     valid = {index for index, _ in lines}.difference(index for index, _ in strange)
     odd = [(index, text) for index, text in strange if not is_prose(text) and not (frozen and not text.strip(".…"))]
+    first, last = min(valid, default=0), max(valid, default=0)
+    apart = {index for index, text in odd if _WORDS.fullmatch(text) and not first <= index <= last}
+    apart -= {first - 1, last + 1}
+    odd = [(index, text) for index, text in odd if index not in apart]
     is_all = not paste.recognised and len(odd) <= max(len(valid), 2)
     stray = [(index, "") for index in stray_prompts(paste) if _is_named_so(paste) and not paste.recognised]
     return stray + [

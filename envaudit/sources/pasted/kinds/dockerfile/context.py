@@ -45,7 +45,8 @@ class Files:
         """Each source in the context, and where it went."""
         self.written: dict[str, str | None] = {}
         """What the build itself wrote or changed, with its text if the Dockerfile holds that."""
-        self.has_downloads = False
+        self.clones: dict[str, str] = {}
+        """The folders that git made, each with the repository's address."""
 
     def absolute(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.folder, path))
@@ -76,7 +77,15 @@ class Files:
         for before, word in pairwise(words):
             if edits or before in (">", ">>", "-o", "--output", "--output-file") or word.startswith(">"):
                 self.written[self.absolute(word.lstrip(">"))] = None
-        self.has_downloads |= "clone" in words
+        address = next((word for word in words if "://" in word or word.startswith("git@")), None)
+        if address and "clone" in words:
+            following = [word for word in words[words.index(address) + 1 :][:1] if not word.startswith("-")]
+            folder = following[0] if following else posixpath.basename(address.rstrip("/")).removesuffix(".git")
+            self.clones[self.absolute(folder)] = address
+
+    def repository_of(self, path: str) -> str | None:
+        inside = (folder for folder in self.clones if f"{self.absolute(path)}/".startswith(f"{folder}/"))
+        return next(map(self.clones.get, inside), None)
 
     def origins(self, path: str) -> Iterator[str]:
         """Where in the context it may have come from, by the latest COPY first."""
@@ -94,7 +103,7 @@ class Files:
     def locate(self, path: str) -> str | None:
         """Its path from the Dockerfile's folder, if the context has it."""
         origins = list(self.origins(path))
-        if not origins and not self.has_downloads:  # The base image may have set the working folder.
+        if not origins and not self.clones:  # The base image may have set the working folder.
             name = posixpath.basename(path)
             origins = [*(source for source, _ in reversed(self.copies) if posixpath.basename(source) == name), path]
         found = (posixpath.join(self.context, each) for each in origins)

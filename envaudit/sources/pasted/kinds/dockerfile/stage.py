@@ -246,7 +246,9 @@ class Stage:
         request.folders = [each for each in request.folders if each[1] is not self.paste]
         for text, line in typed:
             path, bracket, extras = text.partition("[")
-            if folder := self.files.project_folder(path):
+            if address := self.files.repository_of(path):
+                request.add(f"git+{address}", self.paste, line)
+            elif folder := self.files.project_folder(path):
                 request.add_project(folder + bracket + extras, self.paste, f"{self.paste.name}:{line}")
             else:
                 self.skip(

@@ -50,6 +50,8 @@ def find_instructions(paste: Paste) -> tuple[list[Instruction], range]:
             if "FROM" in keywords and (
                 keywords & {"RUN", "COPY", "CMD", "ENV"} or re.search(r"\w:[\w$]", match["image"])
             ):
+                for at in (at for at in range(start) if re.match(r"(?:RUN|ENV|COPY) ", paste.lines[at])):
+                    paste.skip(at, "no valid FROM stands before it")
                 for at in invalid:
                     paste.skip(at, "it is not an instruction of a Dockerfile")
                 return instructions, range(start, stop)

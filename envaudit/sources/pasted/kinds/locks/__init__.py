@@ -29,6 +29,8 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
             for index in block:
                 if index not in span and _ENTRY_NAME.fullmatch(paste.lines[index]):
                     paste.skip(index, "it belongs to an entry whose [[package]] line is missing")
+                elif paste.name.endswith((".lock", ".toml")) and not _TOML_LINE.match(paste.lines[index]):
+                    paste.skip(index, "it is not valid TOML")
             paste.take(span)
             yield notes
 

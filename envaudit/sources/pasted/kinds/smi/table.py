@@ -10,6 +10,7 @@ from envaudit.model.snapshot import Gpu
 from envaudit.sources.pasted.interface import Notes
 from envaudit.sources.pasted.kinds.smi.fields import compute_mode
 from envaudit.sources.pasted.kinds.smi.query import state_driver
+from envaudit.sources.pasted.listing import note_damaged_rows, runs
 from envaudit.sources.pasted.machines import APART
 from envaudit.sources.pasted.paste import Paste
 
@@ -29,6 +30,7 @@ _USAGE = re.compile(
 )
 _MIG_ROW = re.compile(r"\| +(\d+) +\d+ +\d+ +\d+ +\|")
 _LISTED = re.compile(r"GPU (\d{1,3}): ([^\n(]{1,80}(?:\([\w ]{1,20}\)[^\n(]{0,40})?) \(UUID:? *([^)\s]*)")
+_LISTED_LINE = re.compile(r" *(?:GPU \d+:|MIG \d|Unable to de).*")
 _LISTED_WITHOUT_UUID = re.compile(r"^ *GPU (\d{1,3}): ((?:NVIDIA|Tesla|GeForce|Quadro) [\w -]{1,50})()$", re.MULTILINE)
 
 
@@ -57,7 +59,7 @@ def read(paste: Paste) -> Iterator[Notes]:
 def _note_missing_rows(paste: Paste, start: int, stop: int) -> None:
     """Each GPU has a line with its name and one with its use. The second alone shows that a name was lost."""
     for usage in _USAGE.finditer(paste.text, start, stop):
-        if usage["memory"] and not _ROW.search(paste.text, max(start, usage.start() - 600), usage.start()):
+        if not _ROW.search(paste.text, max(start, usage.start() - 600), usage.start()):
             paste.skip(max(paste.index_at(usage.start()) - 1, 0), "it should name a GPU, and does not")
         start = usage.end()
 
@@ -90,6 +92,8 @@ def read_list(paste: Paste) -> Iterator[Notes]:
     text = paste.text
     listed = list(_LISTED.finditer(text))
     rows = {int(row[1]): row for row in listed}
+    for run in runs(paste, _LISTED_LINE) if listed else ():
+        note_damaged_rows(paste, [index for index, _ in run])
     for row in listed:
         if row[2] != rows[int(row[1])][2]:
             paste.skip(paste.index_at(row.start()), f"a later listing has another GPU in its place; {APART}")
