@@ -195,6 +195,13 @@ def test_a_what_if_is_labelled_in_every_format(format):
     assert label in text.replace("\\", "")
 
 
+def test_a_what_if_is_never_worded_as_installed():
+    report = api.check(api.collect(example="healthy"), with_=["torch==2.2.2", "triton==3.3.0"])
+    evidence = [line for finding in report.findings if finding.severity != "note" for line in finding.evidence]
+    assert "torch 2.2.2 is there in the what-if" in evidence
+    assert [line for line in evidence if "installed" in line] == []
+
+
 def test_a_saved_what_if_never_stands_for_the_real_node(tmp_path):
     env = api.collect(example="old-driver")
     (tmp_path / "a.json").write_text(api.render(api.check(env), "json"))

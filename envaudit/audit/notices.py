@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from envaudit.knowledge.build import is_beyond
 from envaudit.model.architectures import parse_all
 from envaudit.model.versions import dotted, numbers
 from envaudit.rules.case import Case
@@ -26,7 +27,7 @@ def notices(case: Case) -> tuple[str, ...]:
     env, matrices = case.env, case.matrices
     found = list(case.knowledge.notices)
     newer = [
-        f"torch {env.torch.version}" * (case.torch[:2] > matrices.newest_torch[:2]),
+        f"torch {env.torch.version}" * is_beyond(env, matrices),
         f"driver {env.driver.version}" * matrices.cuda.is_beyond(env.driver.version),
         f"CUDA {env.torch.cuda}" * (numbers(env.torch.cuda)[:2] > matrices.cuda.rows[-1].cuda),
     ]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.build import Build, identify_build
 from envaudit.model.architectures import sm
-from envaudit.model.snapshot import WHAT_IF, Environment, Gpu
+from envaudit.model.snapshot import DECLARING_SOURCES, WHAT_IF, Environment, Gpu
 from envaudit.model.versions import Numbers, Series, numbers, series
 from envaudit.model.workload import Workload
 from envaudit.rules.visibility import Offer, least_offers, offer_of
@@ -132,6 +132,13 @@ class Case:
     def driver_is_assumed(self) -> bool:
         """Then nothing shows that it knows the GPUs."""
         return bool(self.env.target) or self.env.origins.get("driver") == WHAT_IF
+
+    def present(self, *releases: str) -> str:
+        """`numpy 2.1 is installed`, in words that also suit a what-if and a file that only asks for it."""
+        subject = f"{' and '.join(releases)} {'is' if len(releases) == 1 else 'are both'}"
+        if self.env.source in DECLARING_SOURCES and not self.env.what_if:
+            return f"{subject} asked for"
+        return f"{subject} there in the what-if" if self.env.what_if else f"{subject} installed"
 
     def uses(self, *features: str) -> bool:
         return any(feature in self.workload.uses for feature in features)

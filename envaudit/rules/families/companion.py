@@ -103,7 +103,7 @@ def other_torch(case: Case) -> Outcomes:
         if not found or found.fit == Fit.PAIRED:
             continue
         name = f"{package} {case.env.packages[package]}"
-        evidence = [f"{name} was built for {found.wants}", f"{case.torch_name} is installed"]
+        evidence = [f"{name} was built for {found.wants}", case.present(case.torch_name)]
         fatal, predicts = load_failure(case, package)
         harmless = case.loads(package) and NEWER_PYTHON_API not in predicts
         if found.fit == Fit.OTHER_PATCH or harmless:

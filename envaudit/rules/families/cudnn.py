@@ -55,7 +55,8 @@ def older_than_build(case: Case) -> Outcomes:
     if have[0] == want[0] and env.variable("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1":
         return
     seen = not env.is_derived("cudnn.version")
-    evidence = [f"cuDNN {loads} {'will load' if seen else 'is installed'}", f"{case.torch_name} was built with {built}"]
+    found = f"cuDNN {loads} will load" if seen else case.present(f"cuDNN {loads}")
+    evidence = [found, f"{case.torch_name} was built with {built}"]
     text = f"PyTorch was compiled  against {release_numbers(built)} but found runtime version {release_numbers(loads)}."
     predicts = [Prediction(f"RuntimeError: cuDNN version incompatibility: {text}", INCOMPATIBLE.regex)]
     if have[0] != want[0]:

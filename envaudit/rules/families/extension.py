@@ -76,7 +76,7 @@ def other_torch(case: Case) -> Outcomes:
             wants, sure = found.wants, found.fit == Fit.OTHER_SERIES
         else:
             continue
-        evidence = [f"it was built for {wants}", f"{case.torch_name} is installed"]
+        evidence = [f"it was built for {wants}", case.present(case.torch_name)]
         yield _hit(case, package, "is for another torch", evidence, [undefined_symbol(f"ImportError: {package}")], sure)
 
 

@@ -60,7 +60,7 @@ def twin_wheels(case: Case) -> Outcomes:
         major = cuda[0] if cuda else max(int(each[2]) for each in wheels if each[1] == library)
         own = f"nvidia-{library}-cu{major}"
         if own != name and own in env.packages and numbers(env.packages[own])[:1] == numbers(env.packages[name])[:1]:
-            evidence = [f"{own} {env.packages[own]} and {name} {env.packages[name]} are both installed"]
+            evidence = [case.present(f"{own} {env.packages[own]}", f"{name} {env.packages[name]}")]
             yield Hit(
                 "warning",
                 f"{name} may have overwritten {own}",
@@ -163,7 +163,7 @@ def wheel_too_old(case: Case) -> Outcomes:
         strangers = [name for name in packages if library == "nccl" and name.startswith("nvidia-nccl-cu")]
         for name in [own] if own in packages else strangers:
             if (have := numbers(packages[name])[:2]) and have < numbers(least)[: len(have)]:
-                evidence = [f"{name} {packages[name]} is installed", f"{case.torch_name} was built with {least}"]
+                evidence = [case.present(f"{name} {packages[name]}"), f"{case.torch_name} was built with {least}"]
                 pin = Repair("install", f"{own}=={least}" + (".*" if library != "nccl" else ""))
                 yield Hit(
                     "warning",

@@ -48,7 +48,7 @@ def too_new(case: Case) -> Outcomes:
     """NumPy 2 changed its C interface. torch still imports, with a long warning, but cannot exchange arrays with it."""
     version = case.env.packages.get("numpy")
     if numbers(version) >= (2,) and _built_for_numpy_1(case):
-        evidence = [f"numpy {version} is installed", f"{case.torch_name} was built for NumPy 1"]
+        evidence = [case.present(f"numpy {version}"), f"{case.torch_name} was built for NumPy 1"]
         yield Hit(
             "warning",
             "This torch cannot use NumPy 2",
@@ -77,7 +77,7 @@ def other_major(case: Case) -> Outcomes:
         compiled = any(not tag.endswith("-any") for tag in each.tags)
         for wanted in each.requires if compiled and not each.shadowed else ():
             if re.match(r"numpy(?![\w.-])", wanted) and ";" not in wanted and re.search(excluding, wanted):
-                evidence = [f"{each.name} {each.version} requires {wanted}", f"numpy {version} is installed"]
+                evidence = [f"{each.name} {each.version} requires {wanted}", case.present(f"numpy {version}")]
                 summary = f"{each.name} asks for another NumPy major"
                 yield Hit(
                     "note", summary, evidence, features=[each.name], certain=False, cause="numpy", package="numpy"

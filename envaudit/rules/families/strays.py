@@ -163,7 +163,7 @@ def _unmet(case: Case, unmet: Unmet, name: str, version: str | None) -> Hit:
     return Hit(
         "error" if fatal else "note" if name == "fsspec" else "warning",
         f"{unmet.package} needs {'a newer ' if version else ''}{name}",
-        [f"it requires {unmet.requirement}", f"{name} {version} is installed" if version else "that is not installed"],
+        [f"it requires {unmet.requirement}", case.present(f"{name} {version}") if version else "that is not installed"],
         [text],
         features=("compile",) if compiling and not fatal else (),
         certain=fatal,

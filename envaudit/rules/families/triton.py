@@ -148,7 +148,7 @@ def other_torch(case: Case) -> Outcomes:
         return
     known = [each for each in _BREAKS if version >= each.triton_from and case.torch[:2] < each.torch_before]
     name = next(iter(installed))
-    evidence = [f"{name} {installed[name]} is installed", f"{case.torch_name} pins triton {dotted(expected[-1])}"]
+    evidence = [case.present(f"{name} {installed[name]}"), f"{case.torch_name} pins triton {dotted(expected[-1])}"]
     predicts = [*(Prediction.literal(each.text, each.core) for each in known), OTHER_INTERFACE]
     if version < expected[0]:  # torch takes a triton that lacks what it imports for none at all
         predicts.append(NO_TRITON)
@@ -160,7 +160,7 @@ def twins(case: Case) -> Outcomes:
     """What a list of packages shows of `triton/overwritten`."""
     installed = installed_tritons(case)
     if not case.env.damage and len({series(version) for version in installed.values()}) > 1:
-        evidence = [" and ".join(f"{name} {version}" for name, version in installed.items()) + " are both installed"]
+        evidence = [case.present(*(f"{name} {version}" for name, version in installed.items()))]
         wanted = _expected_series(case)[-1:]
         kept = next((name for name, version in installed.items() if [series(version)] == wanted), "triton")
         repairs = [*(Repair("uninstall", name) for name in installed if name != kept), Repair("reinstall", kept)]
