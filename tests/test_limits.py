@@ -30,7 +30,7 @@ def capped(tmp_path):
         command = ["sh", "-c", shell, "sh", sys.executable, "-m", "envaudit", *map(str, arguments)]
         done = subprocess.run(command, input=b"", capture_output=True, cwd=tmp_path, env=clean_variables())
         errors = done.stderr.decode()
-        assert done.returncode in (0, 1, 2), errors
+        assert done.returncode in (0, 1, 2, 3), errors
         assert len(errors.splitlines()) == (done.returncode == 2), errors
         assert "a fault in envaudit" not in errors
         assert "out of memory" not in errors

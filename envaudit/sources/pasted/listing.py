@@ -107,11 +107,12 @@ def describe_pips_list(notes: Notes, paste: Paste, command: str, headed: bool = 
     packages = notes.packages
     notes.complete = headed and _is_whole_from_pip(packages, command)
     names = {package.name for package in packages}
-    from_conda = not names.isdisjoint(BROUGHT_BY_CONDA) or " @ file:///" in paste.text
+    from_conda = not names.isdisjoint(BROUGHT_BY_CONDA)
     whole = "torch" in names and is_whole(packages, command)
     notes.lacks_cuda_wheels = headed and whole and not from_conda and not has_cuda_wheels(packages)
-    at_windows_prompt = bool(command) and re.search(rf"[A-Za-z]:\\[^>\n]{{0,200}}> *{re.escape(command)}", paste.raw)
-    is_local = at_windows_prompt and not re.match(r"(?:ssh|wsl|docker|podman|kubectl|cat|type)\b", command)
+    is_local = command in paste.windows_commands and not re.match(
+        r"(?:ssh|wsl|docker|podman|kubectl|cat|type)\b", command
+    )
     notes.state("host.os", system_of(packages) or ("windows" if is_local and not has_cuda_wheels(packages) else None))
 
 

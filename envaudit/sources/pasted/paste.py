@@ -42,7 +42,7 @@ _ENTITY = re.compile("|".join(_ENTITIES))
 _PROMPT = re.compile(
     r"""[ ]{0,8}(?:\([\w./ -]{1,80}\)[ ]?){0,2}                         # (venv)
         (?: \[?[\w.-]{1,64}@[\w.-]{1,64}[: ][^$#%>]{0,200}[$#%>](?!\S)  # user@host:~$
-          | (?:PS[ ])?[A-Za-z]:\\[^>]{0,200}> | PS[ ]/[^>]{0,200}>      # Windows
+          | (?:PS[ ])?(?P<drive>[A-Za-z]):\\[^>]{0,200}> | PS[ ]/[^>]{0,200}>  # Windows
           | (?:ba|z)?sh-[\d.]+[$#] | [~/][\w./~-]{0,200}[ ]?[$#%](?!\S)
           | (?:[$%❯➜λ]|>>>)(?=[ ]|$) | [!%](?=[a-z])                    # bare prompts, notebooks
         )[ ]*(?P<command>.*)""",
@@ -83,6 +83,8 @@ class Paste:
         self.numbers: list[int] = []
         self.breaks: dict[int, str] = {}
         """The indices of fences and prompts, whose lines are blank, with the command typed at each."""
+        self.windows_commands: set[str] = set()
+        """Those of the commands that were typed at a Windows prompt."""
         in_strings = False
         for number, raw in enumerate(unquoted_lines(text), 1):
             strings = _json_lines(raw, in_strings)
@@ -99,6 +101,8 @@ class Paste:
         prompt = _PROMPT.match(line)
         if _FENCE.match(line) or (prompt and len(line) < 400):
             self.breaks[len(self.lines)] = prompt["command"] if prompt else ""
+            if prompt and prompt["drive"] and prompt["command"]:
+                self.windows_commands.add(prompt["command"])
             line = ""
         line = _ENTITY.sub(lambda match: _ENTITIES[match[0]], _MARKUP.sub("", line))
         if line.startswith("`") or line.endswith("`"):

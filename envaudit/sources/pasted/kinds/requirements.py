@@ -30,6 +30,10 @@ Lines = list[tuple[int, str]]
 
 
 def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
+    if _is_named_so(paste) and not paste.recognised:
+        paste.unread |= {paste.place(index): INVALID for index in stray_prompts(paste)}
+    hashed = "--hash=" in paste.text
+    is_wish = _is_named_so(paste) or hashed or "# via" in paste.text
     for span, command in paste.blocks():
         lines = list(logical_lines(paste, span))
         request, strange = _request(paste, lines)
@@ -37,15 +41,15 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
             continue
         listed = request.packages(platform, paste.name)
         from_conda = any(" @ file:///" in text and text.endswith("/work") for _, text in lines)
-        frozen = "freeze" in command or from_conda or _looks_frozen(request, listed, paste)
+        frozen = "freeze" in command or from_conda or _looks_frozen(request, listed, is_wish)
         faulty = _faulty(paste, lines, strange, frozen)
         for index, _ in faulty:
             paste.skip(index, INVALID)
-        _note_bare_names(paste, request, frozen)
+        _note_bare_names(paste, request, frozen, hashed)
         damaged = [package for index, text in faulty if (package := _damaged(paste, index, text))]
         damaged = [package for package in damaged if bears_on_torch(package.name)]
         if frozen:
-            yield _frozen(listed + damaged, paste, command)
+            yield _frozen(listed + damaged, paste, command, from_conda)
         else:
             request.read_projects()
             yield _declared(request.packages(platform, paste.name) + damaged, request, paste)
@@ -53,7 +57,7 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
 
 def _request(paste: Paste, lines: Lines) -> tuple[Request | None, Lines]:
     """The requirements in these lines, if they are convincing, and the lines that are none."""
-    pins = [(index, text) for index, text in lines if _PIN.match(text)]
+    pins = [(index, text) for index, text in lines if _PIN.match(text, 0, 200)]
     is_log = len(lines) > _LOG_LINES and len(pins) * 2 < len(lines) and not _is_named_so(paste)
     lines = pins if is_log else lines
     if len(lines) > MAX_REQUIREMENTS:
@@ -80,8 +84,7 @@ def _faulty(paste: Paste, lines: Lines, strange: Lines, frozen: bool) -> Lines:
     apart -= {first - 1, last + 1}
     odd = [(index, text) for index, text in odd if index not in apart]
     is_all = not paste.recognised and len(odd) <= max(len(valid), 2)
-    stray = [(index, "") for index in stray_prompts(paste) if _is_named_so(paste) and not paste.recognised]
-    return stray + [
+    return [
         (index, text)
         for index, text in odd
         if (is_all and not frozen)
@@ -90,12 +93,11 @@ def _faulty(paste: Paste, lines: Lines, strange: Lines, frozen: bool) -> Lines:
     ]
 
 
-def _note_bare_names(paste: Paste, request: Request, frozen: bool) -> None:
+def _note_bare_names(paste: Paste, request: Request, frozen: bool, hashed: bool) -> None:
     """pip writes no name without its version in a freeze, and accepts none in a file with hashes."""
     own = [each for each in request.wanted if each.package.file == paste.name]
-    hashed = "--hash=" in paste.text
     for each in own if hashed else own[1:-1] if frozen else ():
-        if not each.specifier and not each.direct and not is_prose(each.package.name):
+        if not each.specifier and not each.direct:
             paste.unread[f"{paste.name}:{each.package.line}"] = "it has no version, in a list where each line needs one"
 
 
@@ -124,12 +126,13 @@ def _is_named_so(paste: Paste) -> bool:
     return bool(re.search(r"(?:requirements|constraints)(?:[^/]*|/[^/]+)\.(?:txt|in)$|\.in$", paste.name))
 
 
-def _frozen(packages: list[Package], paste: Paste, command: str) -> Notes:
+def _frozen(packages: list[Package], paste: Paste, command: str, from_conda: bool) -> Notes:
     notes = Notes("pip freeze")
     notes.packages = [package if package.tags else package._replace(installer=None) for package in packages]
     # conda's NumPy shows as a folder in nearly every freeze from a conda environment.
     notes.packages = [each._replace(unread=None) if each.name == "numpy" else each for each in notes.packages]
     describe_pips_list(notes, paste, command)
+    notes.lacks_cuda_wheels &= not from_conda
     return notes
 
 
@@ -149,14 +152,13 @@ def describe_request(notes: Notes, request: Request, paste: Paste) -> None:
             notes.state("torch.cuda", request.sole_build)
 
 
-def _looks_frozen(request: Request, packages: list[Package], paste: Paste) -> bool:
+def _looks_frozen(request: Request, packages: list[Package], is_wish: bool) -> bool:
     """A record of what is installed, not a wish.
 
     One frozen on a Mac lacks what Linux would add, so it is a wish where it was saved or compiled as requirements.
     """
     exact = all((each.direct or each.package.version) and not each.marker for each in request.wanted)
     from_conda = any(package.name in BROUGHT_BY_CONDA for package in packages)
-    is_wish = _is_named_so(paste) or "# via" in paste.text or "--hash=" in paste.text
     is_record = has_cuda_wheels(packages) or system_of(packages) == "windows" or not is_wish
     whole = is_whole(packages, "") and (has_cuda_wheels(packages) or markers.torch_in(packages) is not None)
     return exact and not request.has_options and (from_conda or (is_record and whole))
