@@ -339,8 +339,8 @@ def test_what_a_user_may_not_read_is_never_called_broken(machine, unprivileged, 
         done = machine.run(live_check(install), wrapper=unprivileged, **standin.variables(driver))
     finally:
         path.chmod(mode)
-    assert done.returncode == 0, judged(done)
-    assert "Permission denied" in done.stdout or judged(done)[4]["architectures"]  # told of, or not needed
+    assert done.returncode == 3, judged(done)
+    assert "Permission denied" in done.stdout
     assert "torch/leftover-metadata" not in judged(done)[2]
 
 

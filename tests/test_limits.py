@@ -121,7 +121,7 @@ def test_a_settings_file_of_4_mb(capped):
 @pytest.mark.parametrize("name", ["large.py", "large.ipynb"])
 @pytest.mark.parametrize("size", [pytest.param(MB, marks=slow), 8 * MB])
 def test_a_large_script_or_cell(capped, tmp_path, name, size):
-    code = filled("loss = model(batch).mean() * 2  # the step\n", size)
+    code = filled("loss = torch.mean(model(batch))  # the step\n", size)
     (tmp_path / "small.py").write_text("import torch")
     cells = {"cells": [{"cell_type": "code", "source": code}]}
     (tmp_path / name).write_text(code if name.endswith(".py") else json.dumps(cells))

@@ -99,7 +99,7 @@ def what_if(env: Environment, pins: Mapping[str, str], removed: Sequence[str], m
     uninstall = [name for name in earlier.uninstall if name not in changed]
     uninstall += [name for name in removed if name not in pins]
     env = with_packages(without_packages(env, removed), pins, matrices)
-    return replace(env, what_if=WhatIf(tuple(install), tuple(uninstall)))
+    return replace(env, what_if=WhatIf(tuple(sorted(install)), tuple(sorted(uninstall))))
 
 
 def with_packages(env: Environment, versions: Mapping[str, str], matrices: Matrices) -> Environment:
@@ -130,6 +130,8 @@ def without_packages(env: Environment, names: Collection[str]) -> Environment:
         packages={name: version for name, version in env.packages.items() if name not in names},
         ranges={name: specifier for name, specifier in env.ranges.items() if name not in names},
         distributions=tuple(each for each in env.distributions if each.name not in names),
+        constraints={name: bounds for name, bounds in env.constraints.items() if name not in names},
+        unread={place: why for place, why in env.unread.items() if why.partition(" ")[0] not in names},
         binaries=env.binaries.without(*names) if env.binaries and not torch else None,
         damage=env.damage.without(*names) if env.damage else None,
         probe=None,

@@ -239,6 +239,8 @@ class Environment:
     ranges: Mapping[str, str] = field(default_factory=dict)
     """Packages that a file asks for without pinning them, each with its specifier: `>=2.0`, or empty for any."""
     distributions: tuple[Distribution, ...] = ()
+    constraints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """What packages that are not in `distributions` require of torch's stack and NumPy, so that a plan can heed it."""
     binaries: Binaries | None = None
     damage: Damage | None = None
     image: Image | None = None

@@ -130,11 +130,15 @@ def lost_requirements(
 
 
 def _demands(env: Environment, names: Collection[str], but_from: Collection[str]) -> Iterator[_Demand]:
+    requires = [
+        *((each.name, each.requires) for each in env.distributions if not each.shadowed),
+        *env.constraints.items(),
+    ]
     wanted = [
-        (each.name, text)
-        for each in env.distributions
-        if not each.shadowed and each.name not in but_from
-        for text in each.requires
+        (asker, text)
+        for asker, texts in requires
+        if asker not in but_from
+        for text in texts
         if requirement_name(text) in names and "extra" not in text
     ]
     if not wanted:

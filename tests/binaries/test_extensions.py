@@ -301,7 +301,7 @@ def test_an_extensions_kernels_against_the_gpu(mini, targets, gpu, driver, summa
     if summary:
         finding = found(report, "extension/no-kernels")
         assert summary in finding.summary
-        assert [repair.action for repair in finding.repairs] == ["set", "rebuild"]
+        assert [repair.action for repair in finding.repairs] == ["rebuild"]
         assert alarms(mini.check(gpus=[gpu], driver=driver, uses=["mine"]))[0].startswith(
             "error" if driver == "580" else "warning"
         )

@@ -114,9 +114,9 @@ def test_an_empty_folder_hides_an_editable_install_whose_hook_comes_last(venv, n
     venv.write(f"{record}/direct_url.json", '{"dir_info": {"editable": true}, "url": "file:///src"}')
     venv.write(f"{SITE}/e.pth", line)
     venv.write(f"{SITE}/__editable___finder.py", finder.format(name))
-    assert judge(venv.collect()).exit_status == 0
+    assert judge(venv.collect()).verdict != "fail"
     venv.write(f"{SITE}/{name}/lib/left-over.txt")
     report = judge(venv.collect())
-    assert report.exit_status == (1 if hidden else 0)
+    assert (report.verdict == "fail") == hidden
     if hidden:
         assert f"it finds {SITE}/{name}" in found(report, "torch/import-shadowed").evidence

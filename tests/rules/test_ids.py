@@ -139,3 +139,14 @@ def test_every_input_agrees_on_who_built_a_torch(venv, tmp_path, version, instal
 def test_an_older_ngc_torch_has_the_cuda_of_its_toolkit():
     report = api.check(server({"version": "2.1.0a0+32f93b1"}, toolkit={"version": "12.2"}))
     assert (report.environment.torch.cuda, report.verdict) == ("12.2", "pass")
+
+
+def test_a_plan_names_the_requirement_of_a_package_that_knows_nothing_of_torch(tmp_path):
+    tree = Tree(tmp_path)
+    tree.venv()
+    tree.torch("2.2.2+cu121", "12.1")
+    tree.install("numpy", "2.1.0", {"numpy/__init__.py": ""})
+    tree.install("plots", "1.0", {"plots/__init__.py": ""}, requires=["numpy>=2.0", "pillow>=9"])
+    env = tree.collect()
+    assert env.constraints == {"plots": ("numpy>=2.0",)}
+    assert "plots" in "\n".join(api.check(env, keep=["torch"]).fix.commands)

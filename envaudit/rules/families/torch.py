@@ -238,4 +238,4 @@ def no_such_build(case: Case) -> Outcomes:
 def unknown(case: Case) -> Outcomes:
     """An unpinned requirement or an unreadable install leaves every rule about torch undecided."""
     if reason := case.env.unknown.get("torch") or case.env.unknown.get("torch.version"):
-        yield Needs(f"torch's version: {reason}", asked="torch" in case.env.ranges)
+        yield Needs(f"torch's version: {reason}", asked="torch" in case.env.ranges or "torch" in case.env.locations)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -42,12 +43,15 @@ class Packages(NamedTuple):
     versions: dict[str, str]
     copies: list[Copy]
     """Of the packages that bear on the audit."""
+    constraints: dict[str, tuple[str, ...]]
+    """What the others require of those."""
 
 
 def read_packages(records: Records, importer: Importer, notes: Notes) -> Packages:
     reader = _Reader(records, importer, notes)
     versions: dict[str, str] = {}
     copies: list[Copy] = []
+    constraints: dict[str, tuple[str, ...]] = {}
     for name, found in reader.by_name().items():
         current = reader.current(name, found)
         if current:
@@ -55,6 +59,8 @@ def read_packages(records: Records, importer: Importer, notes: Notes) -> Package
             notes.unknown.pop(f"packages.{name}", None)
         if bears_on_audit(name) or any(_requires_torch(each.facts) for each in found):
             copies += [reader.copy(each, shadowed=each is not current) for each in found]
+        elif current and (bounds := tuple(filter(_bounds_the_stack, current.facts.requires))):
+            constraints[name] = bounds
     seen = {copy.distribution.name for copy in copies}
     for name, package in reader.conda.items():
         if name not in seen and name not in IMPORTED:
@@ -69,7 +75,7 @@ def read_packages(records: Records, importer: Importer, notes: Notes) -> Package
     for name in IMPORTED:
         if name not in versions and (module := importer.find(name)) and not module.namespace:
             reader.read_unrecorded(name, module, versions)
-    return Packages(dict(sorted(versions.items())), copies)
+    return Packages(dict(sorted(versions.items())), copies, constraints)
 
 
 def bears_on_audit(name: str) -> bool:
@@ -78,6 +84,11 @@ def bears_on_audit(name: str) -> bool:
 
 def _in_stack(name: str) -> bool:
     return name in _STACK or name.startswith(_STACK_PREFIXES)
+
+
+def _bounds_the_stack(requirement: str) -> bool:
+    versioned = re.match(r"[^;@]*[<>=]", requirement)
+    return bool(versioned) and "extra" not in requirement and _in_stack(requirement_name(requirement))
 
 
 def _requires_torch(facts: metadata.Metadata) -> bool:
