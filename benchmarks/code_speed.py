@@ -12,7 +12,7 @@ import time
 import warnings
 from pathlib import Path
 
-from envaudit.sources.code import read_code
+from envaudit.job import read_code
 
 GOAL = 2.0
 LINES = 100_000

@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from envaudit.sources.live import collect_live
+from envaudit.machine.live import collect_live
 from tests.collector import standin
 from tests.collector.tree import Tree
 

@@ -18,10 +18,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from envaudit.sources.image.archive import Archive
-from envaudit.sources.image.choice import choose
-from envaudit.sources.image.compression import MAGIC_BYTES, compression_of
-from envaudit.sources.image.manifest import read_manifests
+from envaudit.machine.image.archive import Archive
+from envaudit.machine.image.choose_image import choose
+from envaudit.machine.image.compression import MAGIC_BYTES, compression_of
+from envaudit.machine.image.manifest import read_manifests
 from tests import images, real_images
 
 TIME_GOAL, MEMORY_GOAL = 1.5, 300e6

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, get_args
 
 from envaudit.audit import audit
 from envaudit.audit.assumptions import declared_targets, parse_driver, parse_gpus, parse_pins, with_gpus
-from envaudit.audit.names import unknown_ignores
+from envaudit.audit.ignores import unknown_ignores
 from envaudit.audit.whatif import has_hardware, host_of, what_if
 from envaudit.config import TargetSpec
 from envaudit.knowledge import Knowledge, load_knowledge
@@ -109,24 +109,24 @@ def collect(
         raise InputError("--platform chooses among the platforms of an --image, and there is none")
     interpreter = None if python is None else os.fspath(python)
     if example:
-        from envaudit.sources.examples import read_example
+        from envaudit.text.examples import read_example
 
         return read_example(example)
     if files:
-        from envaudit.sources.pasted import read_inputs
+        from envaudit.text import read_inputs
 
         host = collect(files=[target]).host if target else None
         platform_of_target = host and Host(os=host.os, machine=host.machine)
         return scrubbed(read_inputs([os.fspath(file) for file in files], platform_of_target))
     if image:
-        from envaudit.sources.image import collect_image
+        from envaudit.machine.image import collect_image
 
         return collect_image(Path(image), interpreter, platform, progress)
     if root:
-        from envaudit.sources.root import collect_root
+        from envaudit.machine.root import collect_root
 
         return collect_root(Path(root), interpreter)
-    from envaudit.sources.live import collect_live
+    from envaudit.machine.live import collect_live
 
     return collect_live(interpreter, calling=python is None and not active)
 
@@ -164,7 +164,7 @@ def check(
     if probe:
         if pins or removed:
             raise InputError("--probe runs what is installed, so it cannot be combined with --with or --without")
-        from envaudit.sources.probe import run_probe
+        from envaudit.machine.probe import run_probe
 
         env = run_probe(env, workload)
     strangers = [name for name in removed if name != "torch" and name not in env.packages]
@@ -216,7 +216,7 @@ def explain(
     With the `report` on the environment that the error came from, causes are ruled in or out.
     """
     from envaudit.explain import explain as explain_text
-    from envaudit.sources.logs import read_log
+    from envaudit.text.logs import read_log
 
     if (text is None) == (log is None):
         raise InputError("give an error message or a log, and not both")
@@ -378,7 +378,7 @@ def read_workload(uses: Sequence[str], code: Sequence[StrPath], knowledge: Knowl
         return workload
     watched = {name for entry in knowledge.entries for name in entry.watched}
     if code:
-        from envaudit.sources.code import read_code
+        from envaudit.job import read_code
 
         workload = read_code([Path(path) for path in _several(code)], watched)
     typed = [name for text in _several(uses) for name in text.replace(",", " ").split()]

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
+from envaudit.encoding import decode_text
 from envaudit.model.errors import InputError, did_you_mean
 from envaudit.model.report import FailOn, Policy
-from envaudit.sources.encoding import decode_text
 
 MAX_CONFIG_BYTES = 4 << 20
 KEYS = ("fail-on", "strict", "ignore", "expect-gpus", "uses", "code", "entries", "matrices", "lang", "targets")

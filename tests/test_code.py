@@ -7,10 +7,10 @@ import textwrap
 import pytest
 
 from envaudit import api
+from envaudit.job import read_code
 from envaudit.knowledge import load_knowledge
 from envaudit.knowledge.features import feature_names, load_features
 from envaudit.model.errors import InputError
-from envaudit.sources.code import read_code
 from tests.support import FIXTURES, REPOSITORY, run_json, server
 
 HEAD = "import argparse, functools, os, torch\nfrom torch import nn\nimport torch.nn.functional as F\n"

@@ -10,7 +10,7 @@ import pytest
 
 from envaudit import api
 from envaudit.model.codec import decode
-from envaudit.sources.examples import example_names
+from envaudit.text.examples import example_names
 from tests.support import clean_variables, run, run_json
 
 

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from envaudit import api
 from envaudit.explain import explain
-from envaudit.explain.sieve import Sieve
-from envaudit.explain.suspects import all_suspects, rule_id
+from envaudit.explain.candidates import all_suspects, rule_id
+from envaudit.explain.prefilter import Sieve
 from envaudit.knowledge import load_knowledge
 from envaudit.model.errors import InputError
-from envaudit.sources import logs
+from envaudit.text import logs
 from tests.support import FIXTURES, SHARED, needs_shared, run, run_json, server
 
 KNOWLEDGE = load_knowledge()

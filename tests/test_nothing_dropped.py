@@ -8,7 +8,7 @@ import pytest
 
 from envaudit import api
 from envaudit.model.errors import InputError
-from envaudit.sources.pasted import pip
+from envaudit.text import pip
 
 FAULTS = (
     ["torch==2.8.0", "torchvision==0.21.0"],

@@ -2,8 +2,8 @@
 
 import pytest
 
+from envaudit.machine.software.system import bearing_variables
 from envaudit.model.secrets import public_part, without_credentials, without_secrets
-from envaudit.sources.software.system import bearing_variables
 
 SECRET = "Hunter2Hunter2"
 PRINTED = [

@@ -9,9 +9,9 @@ import typer
 from envaudit import api
 from envaudit.cli import options, request
 from envaudit.cli.output import progress_bar, show
+from envaudit.encoding import decode_text
 from envaudit.fleet.formats import FORMATS, WITH_FIXES
 from envaudit.model.errors import InputError
-from envaudit.sources.encoding import decode_text
 
 _PANEL = "Fleet"
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}

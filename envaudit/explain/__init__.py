@@ -6,12 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
+from envaudit.explain.candidates import Suspect, Symptom, all_suspects, rule_id, symptoms_of
 from envaudit.explain.causes import Lead, causes_of, foretold, leads
+from envaudit.explain.first_error import Story, log_line, story_of
 from envaudit.explain.lines import Kind
 from envaudit.explain.scan import Event, Scanner
-from envaudit.explain.story import Story, log_line, story_of
 from envaudit.explain.summary import assumptions, next_steps, summary
-from envaudit.explain.suspects import Suspect, Symptom, all_suspects, rule_id, symptoms_of
 from envaudit.knowledge import Knowledge
 from envaudit.model.errors import InputError
 from envaudit.model.explanation import Explanation

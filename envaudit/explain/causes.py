@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envaudit.explain.ruling import Ruling, rule_on
+from envaudit.explain.candidates import Suspect, rule_id
 from envaudit.explain.scan import Event
-from envaudit.explain.suspects import Suspect, rule_id
+from envaudit.explain.verify import Ruling, rule_on
 from envaudit.knowledge.entries import Entry, SafePattern, components
 from envaudit.knowledge.entries.entry import AnyOf
 from envaudit.model.explanation import Cause

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise
 
+from envaudit.explain.candidates import Clue, Symptom, weigh
 from envaudit.explain.following import raises_again, rest_of_message, traceback_end, went_on
 from envaudit.explain.lines import GOES_ON, TELLTALES, Kind, Reading, classify, rank_of, without_colours
-from envaudit.explain.sieve import Sieve, shape
-from envaudit.explain.suspects import Clue, Symptom, weigh
+from envaudit.explain.prefilter import Sieve, shape
 
 _BLOCK = 1 << 18
 _WINDOW, _OVERLAP = 2000, 600

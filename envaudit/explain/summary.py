@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from envaudit.explain.first_error import is_about_the_gpu, job_fault
 from envaudit.explain.lines import Kind
 from envaudit.explain.scan import Event
-from envaudit.explain.story import is_about_the_gpu, job_fault
 from envaudit.model.explanation import Cause
 from envaudit.model.report import Report
 from envaudit.model.snapshot import Environment

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from envaudit.fleet.census import Sighting
+from envaudit.fleet.deduplicate import Sighting
 from envaudit.fleet.groups import node_set
 from envaudit.fleet.hostlist import natural, pattern
 from envaudit.model.fleet import Deviation, Drift

@@ -7,9 +7,9 @@ from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 
 from envaudit.audit import audit
-from envaudit.audit.names import unknown_ignores
-from envaudit.fleet.census import Subject
+from envaudit.audit.ignores import unknown_ignores
 from envaudit.fleet.change import Change
+from envaudit.fleet.deduplicate import Subject
 from envaudit.fleet.drift import Traits, traits
 from envaudit.fleet.groups import Group, node_set
 from envaudit.knowledge import Knowledge

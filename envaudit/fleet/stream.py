@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from io import BufferedReader
 from typing import NamedTuple
 
-from envaudit.sources.encoding import wide_encoding
+from envaudit.encoding import wide_encoding
 
 MAX_REPORT_SIZE = 32 << 20
 CHUNK = 1 << 20

@@ -9,8 +9,8 @@ from datetime import datetime, timedelta, timezone
 
 from envaudit import __version__
 from envaudit.fleet import groups
-from envaudit.fleet.census import Census, Sighting
 from envaudit.fleet.change import Change
+from envaudit.fleet.deduplicate import Census, Sighting
 from envaudit.fleet.drift import find_drift
 from envaudit.fleet.groups import node_set
 from envaudit.fleet.hostlist import expand, natural

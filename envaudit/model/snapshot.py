@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import field
 
 from envaudit.model.binaries import Binaries
-from envaudit.model.damage import Damage
+from envaudit.model.integrity import Damage
 from envaudit.model.location import Location
 from envaudit.model.probe import ProbeStep
 from envaudit.model.record import record

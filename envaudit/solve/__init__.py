@@ -14,7 +14,7 @@ from envaudit.model.plan import Plan
 from envaudit.model.report import Report
 from envaudit.model.snapshot import Environment, Target
 from envaudit.solve.asked import left_out
-from envaudit.solve.collision import collision
+from envaudit.solve.conflict import collision
 from envaudit.solve.cover import Cover, covering_builds
 from envaudit.solve.harm import harm, to_others
 from envaudit.solve.search import Outcome, Search

@@ -19,7 +19,7 @@ from envaudit.rules.case import Case
 from envaudit.rules.families.driver import supported_cuda
 from envaudit.solve.builds import Candidate, Constraint, allowed, host_constraints, installed, preference, published
 from envaudit.solve.change import Change
-from envaudit.solve.collision import collision
+from envaudit.solve.conflict import collision
 from envaudit.solve.drivers import drivers_to_try
 from envaudit.solve.installers import Installer
 from envaudit.solve.packages import FOLLOWERS, Pin, follower_pin, followers

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from envaudit import api
 from envaudit.files import LiveFileSystem
+from envaudit.machine.software import collect_software
 from envaudit.model.report import Policy
-from envaudit.sources.software import collect_software
 from tests.binaries.compiling import calling, defining, fat_binary, library, with_kernels
 from tests.support import clean_variables
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from envaudit.binary.loader import Process
+from envaudit.elf.loader import Process
 from tests.binaries.compiling import calling, compiled, defining, library, needs_gcc, output
 from tests.binaries.miniature import ADD, NEW_ERROR
 from tests.binaries.test_loader import OPENER, modelled, really

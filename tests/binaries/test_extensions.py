@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from envaudit.files import LiveFileSystem
+from envaudit.machine.binaries.discovery import Compiled
+from envaudit.machine.install_records import Installed
 from envaudit.model.findings import Repair
-from envaudit.sources.binaries.discovery import Compiled
-from envaudit.sources.ownership import Installed
 from tests.binaries.compiling import calling, defining, fat_binary, library, needs_gcc, with_kernels
 from tests.binaries.miniature import ADD, NEW_ERROR, OLD_ERROR, SUFFIX, Miniature, foretells
 from tests.support import alarms, found

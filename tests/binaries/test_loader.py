@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from envaudit.binary.elf import Foreign, Unreadable
-from envaudit.binary.ldcache import LdCache
-from envaudit.binary.loader import Process
-from envaudit.binary.search import System
+from envaudit.elf.headers import Foreign, Unreadable
+from envaudit.elf.ldcache import LdCache
+from envaudit.elf.loader import Process
+from envaudit.elf.search import System
 from envaudit.files import FileSystem, LiveFileSystem
 from tests.binaries.compiling import calling, compiled, defining, library, needs_gcc, output, search_flags
 from tests.support import clean_variables

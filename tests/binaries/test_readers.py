@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from envaudit.binary.constants import constants_in, returned_words
-from envaudit.binary.elf import AARCH64, Elf, Unreadable
-from envaudit.binary.fatbin import fat_binaries
-from envaudit.binary.symbols import Symbols, gnu_hash, local_function
+from envaudit.elf.constants import constants_in, returned_words
+from envaudit.elf.fatbin import fat_binaries
+from envaudit.elf.headers import AARCH64, Elf, Unreadable
+from envaudit.elf.symbols import Symbols, gnu_hash, local_function
 from envaudit.files import LiveFileSystem
 from tests import installs
 from tests.binaries.compiling import calling, defining, fat_binary, library, needs_gcc, output, with_kernels

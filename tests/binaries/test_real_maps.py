@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from envaudit.binary.search import System
+from envaudit.elf.search import System
 from envaudit.files import LiveFileSystem
-from envaudit.sources.binaries.torch_import import TorchImport
-from envaudit.sources.ownership import Records
-from envaudit.sources.software import collect_software
+from envaudit.machine.binaries.torch_import import TorchImport
+from envaudit.machine.install_records import Records
+from envaudit.machine.software import collect_software
 from tests import installs
 from tests.binaries.compiling import output
 from tests.support import clean_variables

@@ -9,9 +9,9 @@ import pytest
 
 from envaudit import api
 from envaudit.files import FileSystem, LiveFileSystem
+from envaudit.machine.binaries import inspect_binaries
 from envaudit.model.documents import read_environment, snapshot_document
 from envaudit.model.findings import Repair
-from envaudit.sources.binaries import inspect_binaries
 from tests.binaries.compiling import calling, defining, library, needs_gcc
 from tests.binaries.miniature import (
     NEW_ERROR,

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from envaudit.model.errors import InputError
-from tests.collector.test_assemblers import ANY_CUDA, SPLIT, install, toolkit
+from tests.collector.test_ptxas import ANY_CUDA, SPLIT, install, toolkit
 from tests.collector.tree import SITE, judge
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from envaudit.files import FileSystem
-from envaudit.sources.host.container_toolkit import container_mode
+from envaudit.machine.host.container_toolkit import container_mode
 
 CONFIG = "/etc/nvidia-container-runtime/config.toml"
 

@@ -11,10 +11,10 @@ import pynvml
 import pytest
 
 from envaudit.files import FileSystem
+from envaudit.machine.host.driver import read_driver, read_gpus
+from envaudit.machine.host.driver_process import DriverQuery, Transcript
+from envaudit.machine.provenance import Notes
 from envaudit.model.snapshot import Driver, Environment, Gpu
-from envaudit.sources.host.driver import read_driver, read_gpus
-from envaudit.sources.host.driver_process import DriverQuery, Transcript
-from envaudit.sources.notes import Notes
 from tests.collector import standin
 from tests.collector.standin import CUDA, H100, NVML
 from tests.support import REPOSITORY, clean_variables, run, run_json
@@ -281,7 +281,7 @@ def test_ctrl_c_takes_a_stuck_child_along(libraries, tmp_path):
     pid = tmp_path / "pid"
     variables = clean_variables(**standin.variables(libraries, faults="nvmlInit=hang", STANDIN_PID=pid))
     handler = "import signal; signal.signal(2, signal.default_int_handler)"
-    code = f"{handler}; from envaudit.sources.live import collect_live; collect_live()"
+    code = f"{handler}; from envaudit.machine.live import collect_live; collect_live()"
     with subprocess.Popen([sys.executable, "-c", code], env=variables, stderr=subprocess.PIPE) as parent:
         while parent.poll() is None and not (pid.exists() and pid.read_text()):
             time.sleep(0.05)
@@ -294,7 +294,7 @@ def test_nothing_is_imported_from_the_working_folder_or_pythonpath(libraries, tm
     for name in ("pynvml", "driver_child", "ctypes/__init__", "faulthandler"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / f"{name}.py").write_text("raise SystemExit('imported')")
-    code = "from envaudit.sources.live import collect_live; print(collect_live().driver.version)"
+    code = "from envaudit.machine.live import collect_live; print(collect_live().driver.version)"
     variables = clean_variables(**standin.variables(libraries), PYTHONPATH=tmp_path)
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=variables, capture_output=True, text=True)
     assert done.stdout == "550.90.07\n", done.stderr
@@ -305,7 +305,7 @@ def test_from_a_zip_archive_with_no_psutil(libraries, tmp_path):
         for file in (REPOSITORY / "envaudit").rglob("*.py"):
             archive.write(file, file.relative_to(REPOSITORY))
         archive.write(pynvml.__file__, "pynvml.py")
-        main = "from envaudit.sources.live import collect_live\nfound = collect_live()\n"
+        main = "from envaudit.machine.live import collect_live\nfound = collect_live()\n"
         archive.writestr("__main__.py", main + "print(found.driver.version, found.host.memory_mib > 0)")
     variables = clean_variables(**standin.variables(libraries))
     done = subprocess.run(

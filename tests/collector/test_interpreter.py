@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from envaudit.files import LiveFileSystem
+from envaudit.machine.software import collect_software
 from envaudit.model.errors import InputError
-from envaudit.sources.software import collect_software
 from tests.collector.tree import SITE
 
 

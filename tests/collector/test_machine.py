@@ -8,10 +8,10 @@ import psutil
 import pytest
 
 from envaudit.files import FileSystem
-from envaudit.sources.host.machine import container_kind, cpu_limits, memory_limits, pci_gpus
-from envaudit.sources.live import collect_live
-from envaudit.sources.notes import Notes
-from envaudit.sources.software.system import bearing_variables
+from envaudit.machine.host.resources import container_kind, cpu_limits, memory_limits, pci_gpus
+from envaudit.machine.live import collect_live
+from envaudit.machine.provenance import Notes
+from envaudit.machine.software.system import bearing_variables
 
 
 def test_this_machine(monkeypatch):

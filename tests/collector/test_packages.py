@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 from envaudit.files import FileSystem, LiveFileSystem
+from envaudit.machine.install_records import Records
+from envaudit.machine.software import collect_software
+from envaudit.machine.software.metadata import cuda_of_build
 from envaudit.model.snapshot import Torch
-from envaudit.sources.ownership import Records
-from envaudit.sources.software import collect_software
-from envaudit.sources.software.metadata import cuda_of_build
 from tests.collector.tree import SITE, torch_files
 
 

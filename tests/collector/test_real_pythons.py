@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from envaudit.files import LiveFileSystem
-from envaudit.sources.software import collect_software
+from envaudit.machine.software import collect_software
 from tests.installs import CACHE
 from tests.support import clean_variables
 

@@ -7,7 +7,7 @@ import pytest
 
 from envaudit import api
 from envaudit.files import LiveFileSystem
-from envaudit.sources.software import collect_software
+from envaudit.machine.software import collect_software
 from tests.collector.tree import SITE, judge, torch_files
 from tests.support import found
 

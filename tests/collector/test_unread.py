@@ -37,7 +37,7 @@ CHECK = """
 import json, os, sys
 from envaudit import api
 from envaudit.files import FileSystem, LiveFileSystem
-from envaudit.sources.software import collect_software
+from envaudit.machine.software import collect_software
 
 root, live, python, cases = json.load(sys.stdin)
 fs, top = (LiveFileSystem, root) if live else (lambda: FileSystem(root), "")

@@ -6,8 +6,8 @@ import os
 
 from envaudit import api
 from envaudit.files import FileSystem
+from envaudit.machine.software import collect_software
 from envaudit.model.codec import encode
-from envaudit.sources.software import collect_software
 from tests.support import environment as read
 
 SITE = "/venv/lib/python3.11/site-packages"

@@ -11,7 +11,7 @@ import zstandard
 
 from envaudit import api
 from envaudit.model.probe import ProbeStep
-from envaudit.sources.examples import example_names
+from envaudit.text.examples import example_names
 from tests import images
 from tests.binaries.compiling import calling, defining, fat_binary, library, with_kernels
 from tests.binaries.miniature import SUFFIX, Miniature

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 import zstandard
 
+from envaudit.machine.image import choose_image, limits, open_image
 from envaudit.model.errors import InputError
-from envaudit.sources.image import choice, limits, open_image
 from tests.images import COMPRESSORS, FOLDER, Layout, blob_name, docker_save, hard_link, link, oci, tar, write_tree
 
 NOISE = random.Random(0).randbytes(20_000)
@@ -65,12 +65,12 @@ def two_platforms():
     ],
 )
 def test_platform(tmp_path, monkeypatch, runner, platform, expected):
-    monkeypatch.setattr(choice, "machine", lambda: runner)
+    monkeypatch.setattr(choose_image, "machine", lambda: runner)
     assert mark(two_platforms()[0].folder(tmp_path), platform) == expected
 
 
 def test_platforms_that_do_not_fit(tmp_path, monkeypatch):
-    monkeypatch.setattr(choice, "machine", lambda: "s390x")
+    monkeypatch.setattr(choose_image, "machine", lambda: "s390x")
     image = two_platforms()[0].folder(tmp_path)
     assert refusal(image).endswith("several platforms (linux/amd64, linux/arm64); give --platform")
     assert refusal(image, "ppc64le").endswith("no image for ppc64le; it has linux/amd64, linux/arm64")

@@ -15,7 +15,7 @@ import tempfile
 import pytest
 import zstandard
 
-from envaudit.sources.image import contents, open_image
+from envaudit.machine.image import contents, open_image
 from tests.images import COMPRESSORS, FIFO, FOLDER, docker_save, hard_link, link, oci, tar
 
 LIBRARY = b"\x7fELF" + random.Random(0).randbytes(contents.SMALL + 12345)

@@ -6,14 +6,14 @@ import struct
 
 import pytest
 
-from envaudit.binary.constants import constants_in
-from envaudit.binary.elf import Elf
-from envaudit.binary.fatbin import fat_binaries
-from envaudit.binary.symbols import Symbols
+from envaudit.elf.constants import constants_in
+from envaudit.elf.fatbin import fat_binaries
+from envaudit.elf.headers import Elf
+from envaudit.elf.symbols import Symbols
+from envaudit.machine.image import bulk, contents, layers, open_image
+from envaudit.machine.image.gpu_code import without_gpu_code
+from envaudit.machine.image.streams import Stream
 from envaudit.model.errors import InputError
-from envaudit.sources.image import bulk, contents, layers, open_image
-from envaudit.sources.image.gpu_code import without_gpu_code
-from envaudit.sources.image.streams import Stream
 from tests.binaries.compiling import fat_binary, library, needs_gcc
 from tests.images import COMPRESSORS, link, oci
 

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from envaudit import api
-from envaudit.sources.image.layers import ImageFileSystem
+from envaudit.machine.image.layers import ImageFileSystem
 from tests import installs, real_images
 from tests.real_images import call
 from tests.support import REPOSITORY, run_json

@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
+from envaudit.machine.image import collect_image
+from envaudit.machine.root import collect_root
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Image
-from envaudit.sources.image import collect_image
-from envaudit.sources.root import collect_root
 from tests.images import compat, docker_save, hard_link, link, oci, python, tar, torch, write_tree
 from tests.support import clean_variables, run, run_json
 

@@ -3,8 +3,8 @@
 import pytest
 
 from envaudit.files import LiveFileSystem
-from envaudit.sources.image import collect_image
-from envaudit.sources.software import collect_software
+from envaudit.machine.image import collect_image
+from envaudit.machine.software import collect_software
 from tests.images import link, oci, python, torch
 
 VARIABLES = {

@@ -53,7 +53,7 @@ def test_a_fault_that_no_file_shows_becomes_a_finding(tmp_path):
 
 
 def test_the_gpu_steps_code_runs_and_tells_right_from_wrong(tmp_path):
-    shutil.copy(REPOSITORY / "envaudit/sources/probe/script.py", tmp_path)
+    shutil.copy(REPOSITORY / "envaudit/machine/probe/script.py", tmp_path)
     python = installs.install("2.14") / "bin/python"
     output = subprocess.check_output([python, "-B", "-c", ON_THE_CPU], cwd=tmp_path, text=True)
     assert output.split() == ["passed", "passed", "passed", "WrongResult", "WrongResult"]

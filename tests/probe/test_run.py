@@ -14,9 +14,9 @@ from dataclasses import replace
 import psutil
 import pytest
 
+from envaudit.machine.probe import run_probe
 from envaudit.model.errors import InputError
 from envaudit.model.workload import Workload
-from envaudit.sources.probe import run_probe
 from tests.support import FIXTURES, REPOSITORY, environment
 
 ON_GPU = ["kernel", "matmul", "convolution", "batch-norm", "rnn", "fft", "nvrtc"]
@@ -24,7 +24,7 @@ RUN_PROBE = """
 import sys
 from envaudit.model.snapshot import Environment, Python
 from envaudit.model.workload import Workload
-from envaudit.sources import probe
+from envaudit.machine import probe
 found = probe.run_probe(Environment(source="live", python=Python(executable=sys.executable)), Workload())
 print(probe.__file__, found.probe[0].outcome)
 """
@@ -214,11 +214,11 @@ def test_it_runs_from_a_zip_file(bench, tmp_path):
         for file in (REPOSITORY / "envaudit").rglob("*.py"):
             archive.write(file, file.relative_to(REPOSITORY))
     done = subprocess.run([sys.executable, tmp_path / "envaudit.pyz"], capture_output=True, text=True)
-    assert done.stdout.endswith("envaudit.pyz/envaudit/sources/probe/__init__.py passed\n"), done.stderr
+    assert done.stdout.endswith("envaudit.pyz/envaudit/machine/probe/__init__.py passed\n"), done.stderr
 
 
 def test_the_script_is_python_3_6():
-    source = (REPOSITORY / "envaudit/sources/probe/script.py").read_text()
+    source = (REPOSITORY / "envaudit/machine/probe/script.py").read_text()
     tree = ast.parse(source, feature_version=(3, 6))
     assert "__future__" not in source and "capture_output" not in source
     subscripted = {

@@ -13,21 +13,21 @@ from pathlib import Path
 
 from envaudit import api
 from envaudit.audit import audit
-from envaudit.binary.constants import constants_in, returned_words
-from envaudit.binary.elf import Elf, Span, Unreadable
-from envaudit.binary.fatbin import fat_binaries
-from envaudit.binary.ldcache import LdCache
-from envaudit.binary.symbols import Symbols, gnu_hash, local_function
 from envaudit.config import load_config
+from envaudit.elf.constants import constants_in, returned_words
+from envaudit.elf.fatbin import fat_binaries
+from envaudit.elf.headers import Elf, Span, Unreadable
+from envaudit.elf.ldcache import LdCache
+from envaudit.elf.symbols import Symbols, gnu_hash, local_function
 from envaudit.files import FileSystem
 from envaudit.fleet import formats as fleet_formats
 from envaudit.fleet.diff import formats as diff_formats
+from envaudit.machine.image.bulk import HEAD_BYTES, bulk
+from envaudit.machine.image.gpu_code import without_gpu_code
+from envaudit.machine.image.streams import Stream
 from envaudit.model.documents import read_environment
 from envaudit.model.errors import InputError
 from envaudit.report import FORMATS, explanation
-from envaudit.sources.image.bulk import HEAD_BYTES, bulk
-from envaudit.sources.image.gpu_code import without_gpu_code
-from envaudit.sources.image.streams import Stream
 from tools.fuzz.mutation import FILE_MARK
 
 Target = Callable[[bytes, Path], None]

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from envaudit.files import FileSystem
 from envaudit.knowledge.libraries import required_libraries
+from envaudit.machine.binaries.torch_build import read_architectures
 from envaudit.model.versions import dotted, series
-from envaudit.sources.binaries.torch_build import read_architectures
 from tools.refresh_matrices.companions import Row
 from tools.refresh_matrices.index import IndexFault, Wheel
 

@@ -7,7 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 
-from envaudit.fleet.formats import words
+from envaudit.fleet.formats import labels
 from envaudit.fleet.hostlist import unfold
 from envaudit.model.fleet import Configuration, Fleet
 from envaudit.report.plain import printable
@@ -31,7 +31,7 @@ def render(fleet: Fleet) -> str:
 
 def _rows(fleet: Fleet) -> Iterator[dict[str, str]]:
     shared = [_configuration(each) for each in fleet.configurations]
-    drift = ["; ".join(words.deviations(each)) for each in fleet.drift]
+    drift = ["; ".join(labels.deviations(each)) for each in fleet.drift]
     for node in fleet.nodes:
         yield shared[node.configuration] | _cells(
             host=node.host,
@@ -55,7 +55,7 @@ def _configuration(each: Configuration) -> dict[str, str]:
 
     same = ("verdict", "verdict_before", "gpu_model", "gpu_count", "driver", "torch", "cuda", "python")
     facts = {name: getattr(each, name) for name in same}
-    return _cells(errors=rules("error"), warnings=rules("warning"), summary=words.gravest(each), **facts)
+    return _cells(errors=rules("error"), warnings=rules("warning"), summary=labels.gravest(each), **facts)
 
 
 def _cells(**values: object) -> dict[str, str]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import json
 
-from envaudit.fleet.formats import html_overview, words
+from envaudit.fleet.formats import html_overview, labels
 from envaudit.model.fleet import Configuration, Fleet
 from envaudit.model.report import VERDICTS
 from envaudit.report import html_page as parts
@@ -29,13 +29,13 @@ _COLUMNS = {
 def render(fleet: Fleet) -> str:
     body = (
         tag("a.skip", "Skip to the nodes", href="#nodes"),
-        parts.masthead(fleet.verdict, words.headline(fleet), (words.extent(fleet), f"judged {fleet.judged_at}")),
+        parts.masthead(fleet.verdict, labels.headline(fleet), (labels.extent(fleet), f"judged {fleet.judged_at}")),
         tag("main", html_overview.sections(fleet), _node_table()),
-        parts.colophon(words.notices(fleet), fleet.envaudit, fleet.matrices_date),
+        parts.colophon(labels.notices(fleet), fleet.envaudit, fleet.matrices_date),
         _node_dialog(),
         _data(fleet),
     )
-    return parts.page(f"{words.headline(fleet)} · envaudit", body, ("page.css", "fleet.css", "page.js", "fleet.js"))
+    return parts.page(f"{labels.headline(fleet)} · envaudit", body, ("page.css", "fleet.css", "page.js", "fleet.js"))
 
 
 def _button(label: str, id: str, **attributes: object) -> Markup:
@@ -90,7 +90,7 @@ def _data(fleet: Fleet) -> Content:
     findings: dict[tuple[str, str], int] = {}
 
     def configuration(each: Configuration) -> dict[str, object]:
-        texts = {**words.setup(each)._asdict(), "python": each.python, "cause": words.gravest(each)}
+        texts = {**labels.setup(each)._asdict(), "python": each.python, "cause": labels.gravest(each)}
         searched = ((finding.rule, finding.summary) for finding in each.findings if not finding.minor)
         return {
             **{name: printable(text or "") for name, text in texts.items()},
@@ -102,7 +102,7 @@ def _data(fleet: Fleet) -> Content:
     data = {
         "configurations": [configuration(each) for each in fleet.configurations],
         "findings": list(findings),
-        "drift": [printable("; ".join(words.deviations(each))) for each in fleet.drift],
+        "drift": [printable("; ".join(labels.deviations(each))) for each in fleet.drift],
         "nodes": [
             (
                 printable(node.host),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from envaudit.fleet.formats import words
+from envaudit.fleet.formats import labels
 from envaudit.fleet.groups import outcome
 from envaudit.fleet.hostlist import natural
 from envaudit.model.fleet import Cause, Drift, Fleet, NodeSet, Unreadable
@@ -47,7 +47,7 @@ def _folded(rows: Sequence[Content], noun: str) -> Content:
 
 
 def _hosts(nodes: NodeSet) -> Content:
-    short, whole = words.hosts(nodes, verbose=False), words.hosts(nodes)
+    short, whole = labels.hosts(nodes, verbose=False), labels.hosts(nodes)
     return tag("span.hosts", whole) if short == whole else tag("details.hosts", tag("summary", short), whole)
 
 
@@ -71,7 +71,7 @@ def _rollout(fleet: Fleet) -> Content:
         return None
     outcomes = [outcome(each.verdict_before, each.verdict) for each in fleet.configurations]
     rows: list[tuple[Content, Content]] = []
-    for name, wording, nodes in words.outcomes(fleet.rollout):
+    for name, wording, nodes in labels.outcomes(fleet.rollout):
         indices = _indices(index for index, each in enumerate(outcomes) if each == name)
         button = _filter(
             f"plain.toned.{_OUTCOME_TONES.get(name, 'fail')}", wording, wording, data_configurations=indices
@@ -84,7 +84,7 @@ def _gaps(fleet: Fleet) -> Content:
     def unreadable(each: Unreadable) -> Content:
         return tag("p", tag("b", "Unreadable: "), tag("span.hosts", each.source), f": {each.reason}")
 
-    absent = [tag("div", tag("b", f"{wording}: "), _hosts(nodes)) for wording, nodes in words.absences(fleet)]
+    absent = [tag("div", tag("b", f"{wording}: "), _hosts(nodes)) for wording, nodes in labels.absences(fleet)]
     broken = [unreadable(each) for each in fleet.unreadable]
     if not absent and not broken:
         return None
@@ -97,11 +97,11 @@ def _causes(fleet: Fleet) -> Content:
             "cause",
             cause.summary,
             badge(cause.severity),
-            tag("span", cause.summary, tag("mark", words.novelty(cause)), " ", tag("code.muted", cause.rule)),
+            tag("span", cause.summary, tag("mark", labels.novelty(cause)), " ", tag("code.muted", cause.rule)),
             _bar({cause.severity: cause.nodes.count}, widest),
             tag("b", f"{cause.nodes.count:,}"),
             data_configurations=_indices(cause.configurations),
-            title=words.hosts(cause.nodes, verbose=False),
+            title=labels.hosts(cause.nodes, verbose=False),
         )
 
     def chart(causes: Sequence[Cause]) -> list[Content]:
@@ -128,7 +128,7 @@ def _axis(labels: Sequence[str], fleet: Fleet) -> list[str]:
 
 def _grid(fleet: Fleet) -> Content:
     models = _axis([each.gpu_model or "unknown" for each in fleet.configurations], fleet)
-    builds = _axis([words.setup(each).torch for each in fleet.configurations], fleet)
+    builds = _axis([labels.setup(each).torch for each in fleet.configurations], fleet)
     cells: dict[tuple[str, str], list[int]] = defaultdict(list)
     for index, place in enumerate(zip(models, builds, strict=True)):
         cells[place].append(index)
@@ -159,16 +159,16 @@ def _cell(label: str, indices: Sequence[int], fleet: Fleet) -> Content:
 
 
 def _builds(fleet: Fleet) -> Content:
-    rows = [(words.build(each), f"{each.nodes.count:,}", _hosts(each.nodes)) for each in fleet.builds or ()]
+    rows = [(labels.build(each), f"{each.nodes.count:,}", _hosts(each.nodes)) for each in fleet.builds or ()]
     return rows and section("Fewest builds that cover the fleet", table(("Build", "Nodes", "Hosts"), rows), id="builds")
 
 
 def _drift(fleet: Fleet) -> Content:
     def row(index: int, drift: Drift) -> Content:
-        hosts = words.hosts(drift.nodes, verbose=False, length=60)
+        hosts = labels.hosts(drift.nodes, verbose=False, length=60)
         button = _filter("plain.hosts", f"drift: {hosts}", hosts, data_drift=index)
-        differences = [tag("div", line) for line in words.deviations(drift, verbose=False)]
-        return tag("div.drift", button, tag("div", differences), tag("span.muted", f"among {words.siblings(drift)}"))
+        differences = [tag("div", line) for line in labels.deviations(drift, verbose=False)]
+        return tag("div.drift", button, tag("div", differences), tag("span.muted", f"among {labels.siblings(drift)}"))
 
     rows = [row(index, each) for index, each in enumerate(fleet.drift)]
     return rows and section("Drift", _folded(rows, "group"), hint="Nodes unlike their siblings", id="drift")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from envaudit.fleet.formats import words
+from envaudit.fleet.formats import labels
 from envaudit.model.fleet import Fleet, NodeSet
 from envaudit.report.markdown_text import code, escape, table
 
@@ -12,35 +12,37 @@ _Table = tuple[str, tuple[str, ...], list[list[str]]]
 
 
 def render(fleet: Fleet, verbose: bool = False) -> str:
-    blocks = [f"## {fleet.verdict.upper()}: {words.headline(fleet)}", words.totals(fleet), words.extent(fleet)]
+    blocks = [f"## {fleet.verdict.upper()}: {labels.headline(fleet)}", labels.totals(fleet), labels.extent(fleet)]
     for title, header, rows in _tables(fleet, verbose):
-        shown, rest = words.abridge(rows, verbose)
+        shown, rest = labels.abridge(rows, verbose)
         if shown:
             blocks += [f"### {escape(title)}", table(header, shown), *rest]
-    return "\n\n".join([*blocks, *map(escape, words.notices(fleet, verbose))]) + "\n"
+    return "\n\n".join([*blocks, *map(escape, labels.notices(fleet, verbose))]) + "\n"
 
 
 def _tables(fleet: Fleet, verbose: bool) -> Iterator[_Table]:
     def row(nodes: NodeSet, *texts: str) -> list[str]:
-        return [*map(escape, texts), f"{nodes.count:,}", code(words.hosts(nodes, verbose)) if nodes.count else ""]
+        return [*map(escape, texts), f"{nodes.count:,}", code(labels.hosts(nodes, verbose)) if nodes.count else ""]
 
     def of_nodes(title: str, header: tuple[str, ...], rows: list[list[str]]) -> _Table:
         return title, (*header, "Nodes", "Hosts"), rows
 
     if fleet.rollout:
-        outcomes = [row(nodes, wording) for _, wording, nodes in words.outcomes(fleet.rollout)]
+        outcomes = [row(nodes, wording) for _, wording, nodes in labels.outcomes(fleet.rollout)]
         yield of_nodes(f"What if: {fleet.rollout.change}", ("Outcome",), outcomes)
     causes = [
-        row(each.nodes, each.severity + words.novelty(each), each.rule, each.summary, each.remedy)
-        for each in words.shown_causes(fleet, verbose)
+        row(each.nodes, each.severity + labels.novelty(each), each.rule, each.summary, each.remedy)
+        for each in labels.shown_causes(fleet, verbose)
     ]
     yield of_nodes("Causes", ("Severity", "Rule", "Cause", "Remedy"), causes)
-    builds = [row(each.nodes, words.build(each)) for each in fleet.builds or ()]
+    builds = [row(each.nodes, labels.build(each)) for each in fleet.builds or ()]
     yield of_nodes("Fewest builds that cover the fleet", ("Build",), builds)
-    yield of_nodes("Not decided", ("Needs",), [row(nodes, what) for what, nodes in words.lacking(fleet)])
-    setups = [row(nodes, *each) for each, nodes in words.setups(fleet)]
+    yield of_nodes("Not decided", ("Needs",), [row(nodes, what) for what, nodes in labels.lacking(fleet)])
+    setups = [row(nodes, *each) for each, nodes in labels.setups(fleet)]
     yield of_nodes("Configurations", ("Verdict", "GPUs", "Driver", "torch"), setups)
-    drift = [row(each.nodes, "; ".join(words.deviations(each, verbose)), words.siblings(each)) for each in fleet.drift]
+    drift = [
+        row(each.nodes, "; ".join(labels.deviations(each, verbose)), labels.siblings(each)) for each in fleet.drift
+    ]
     yield of_nodes("Drift", ("Difference", "Among"), drift)
-    yield of_nodes("Reports", ("Gap",), [row(nodes, wording) for wording, nodes in words.absences(fleet)])
+    yield of_nodes("Reports", ("Gap",), [row(nodes, wording) for wording, nodes in labels.absences(fleet)])
     yield "Unreadable", ("Report", "Why"), [[code(each.source), escape(each.reason)] for each in fleet.unreadable]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from envaudit.fleet.formats import words
+from envaudit.fleet.formats import labels
 from envaudit.model.fleet import Fleet, NodeSet
 from envaudit.report.outline import counted
 from envaudit.report.terminal import Page
@@ -16,26 +16,26 @@ T = TypeVar("T")
 def render(fleet: Fleet, width: int = 80, colour: bool = False, verbose: bool = False) -> str:
     page = _FleetPage(width, colour, verbose)
     lead = f"{fleet.verdict.upper()}  "
-    page.hang(lead, words.headline(fleet), fleet.verdict, "bold")
-    for line in (words.totals(fleet), words.extent(fleet)):
+    page.hang(lead, labels.headline(fleet), fleet.verdict, "bold")
+    for line in (labels.totals(fleet), labels.extent(fleet)):
         page.series(" " * len(lead), line.split(" · "))
     if fleet.rollout:
-        page.node_sets(f"What if: {fleet.rollout.change}", [each[1:] for each in words.outcomes(fleet.rollout)])
+        page.node_sets(f"What if: {fleet.rollout.change}", [each[1:] for each in labels.outcomes(fleet.rollout)])
     page.causes(fleet)
-    builds = [(f"{counted(each.nodes.count, 'node')}: {words.build(each)}", each.nodes) for each in fleet.builds or ()]
+    builds = [(f"{counted(each.nodes.count, 'node')}: {labels.build(each)}", each.nodes) for each in fleet.builds or ()]
     page.node_sets("Fewest builds that cover the fleet", builds)
-    lacking = [(f"{counted(nodes.count, 'node')}: needs {what}", nodes) for what, nodes in words.lacking(fleet)]
+    lacking = [(f"{counted(nodes.count, 'node')}: needs {what}", nodes) for what, nodes in labels.lacking(fleet)]
     page.node_sets("Not decided", lacking)
     page.configurations(fleet)
     for drift in page.section("Drift", fleet.drift):
-        page.hang("  ", f"{words.hosts(drift.nodes, verbose, width - 4)}, among {words.siblings(drift)}")
-        for line in words.deviations(drift, verbose):
+        page.hang("  ", f"{labels.hosts(drift.nodes, verbose, width - 4)}, among {labels.siblings(drift)}")
+        for line in labels.deviations(drift, verbose):
             page.hang("    ", line)
-    page.node_sets("Reports", list(words.absences(fleet)))
+    page.node_sets("Reports", list(labels.absences(fleet)))
     for each in page.section("Unreadable", fleet.unreadable):
         page.hang("  ", f"{each.source}: {each.reason}")
     page.gap()
-    for line in words.notices(fleet, verbose):
+    for line in labels.notices(fleet, verbose):
         page.hang("", line, style="dim")
     return page.text().rstrip("\n") + "\n"
 
@@ -47,7 +47,7 @@ class _FleetPage(Page):
 
     def section(self, title: str, items: Sequence[T]) -> Iterator[T]:
         """The items to write, between a heading and a count of those left out."""
-        shown, rest = words.abridge(items, self.verbose)
+        shown, rest = labels.abridge(items, self.verbose)
         if shown:
             self.heading(title)
         yield from shown
@@ -56,7 +56,7 @@ class _FleetPage(Page):
 
     def hosts(self, indent: int, nodes: NodeSet) -> None:
         if nodes.count:
-            self.verbatim(" " * (indent - 2) + words.hosts(nodes, self.verbose, self.width - indent - 2))
+            self.verbatim(" " * (indent - 2) + labels.hosts(nodes, self.verbose, self.width - indent - 2))
 
     def node_sets(self, title: str, sets: Sequence[tuple[str, NodeSet]]) -> None:
         for wording, nodes in self.section(title, sets):
@@ -65,9 +65,9 @@ class _FleetPage(Page):
 
     def causes(self, fleet: Fleet) -> None:
         advised = {""}
-        for cause in self.section("Causes", words.shown_causes(fleet, self.verbose)):
+        for cause in self.section("Causes", labels.shown_causes(fleet, self.verbose)):
             lead = f"  {cause.severity:9}"
-            count = counted(cause.nodes.count, "node") + words.novelty(cause)
+            count = counted(cause.nodes.count, "node") + labels.novelty(cause)
             self.hang(lead, f"{count}: {cause.summary}", cause.severity, "" if cause.severity == "note" else "bold")
             self.hosts(len(lead), cause.nodes)
             remedy = "" if cause.remedy in advised or cause.severity == "note" else cause.remedy
@@ -75,7 +75,7 @@ class _FleetPage(Page):
             advised.add(remedy)
 
     def configurations(self, fleet: Fleet) -> None:
-        for each, nodes in self.section("Configurations", words.setups(fleet)):
+        for each, nodes in self.section("Configurations", labels.setups(fleet)):
             lead = f"  {each.verdict:9}"
             facts = [f"{counted(nodes.count, 'node')}: {each.gpus}", f"driver {each.driver}", f"torch {each.torch}"]
             self.series(lead, facts, each.verdict)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from envaudit.knowledge.cuda import driver_runs
 from envaudit.model.architectures import sm
-from envaudit.model.damage import Assembler
 from envaudit.model.findings import Prediction, Repair
+from envaudit.model.integrity import Assembler
 from envaudit.model.versions import Series, dotted, series
 from envaudit.rules.case import Case, GpuGroup, labels
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from envaudit.model.binaries import LoadFault
-from envaudit.model.damage import Loss, Overlap
 from envaudit.model.findings import Prediction, Repair
+from envaudit.model.integrity import Loss, Overlap
 from envaudit.model.packages import COMPANIONS
 from envaudit.model.versions import requirement_name, series
 from envaudit.rules.case import Case

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from envaudit.model.damage import Impostor, Unmet
 from envaudit.model.findings import Prediction, Repair, Severity
+from envaudit.model.integrity import Impostor, Unmet
 from envaudit.model.versions import numbers, requirement_name
 from envaudit.rules.case import Case
 from envaudit.rules.families.damage import NO_TRITON, NO_TRITON_LANGUAGE, RECORDS, hollow_module, missing_module

@@ -1,0 +1,58 @@
+"""`--code`: what a job uses, learned by reading its scripts, packages and notebooks. Nothing is run or imported."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from envaudit.job.feature_uses import MAX_PLACES, Sightings
+from envaudit.job.project import Project
+from envaudit.job.reachability import Reach
+from envaudit.job.rnn_gradients import find_double_backward
+from envaudit.job.values import Block
+from envaudit.model.workload import Workload
+
+
+def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
+    """The features, packages and `watched` names in these files and folders, each with its places."""
+    sightings, reach = Sightings(watched), Reach()
+    project = Project([Path(path) for path in paths], sightings)
+    with _collector_paused():
+        project.read()
+        sightings.link_methods()
+        sightings.judge_arguments(reach)
+        find_double_backward(sightings, reach)
+        uses, possible, blocks = sightings.places(reach)
+        scripts = dict(_unnamed_scripts(blocks, project, reach))
+    return Workload(
+        uses=uses,
+        possible=possible,
+        scripts=scripts,
+        files_read=project.files_read,
+        unread=project.unread,
+        skipped=project.skipped,
+    )
+
+
+def _unnamed_scripts(
+    running: Mapping[str, set[Block]], project: Project, reach: Reach
+) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Which of a folder's scripts is the job, and which a demo, only the user can tell."""
+    for name, blocks in running.items() if project.count_scripts() > 1 else ():
+        scripts = set(reach.scripts(blocks))
+        if scripts and scripts.isdisjoint(project.named):
+            yield name, tuple(sorted(script.file for script in scripts)[:MAX_PLACES])
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Syntax trees are freed by reference counting; searching them for cycles would take as long as reading them."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()

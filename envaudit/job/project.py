@@ -1,0 +1,185 @@
+"""The files under `--code`, and how they import each other."""
+
+from __future__ import annotations
+
+import ast
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+
+from envaudit.job.feature_uses import Sightings
+from envaudit.job.parsing import Unreadable, code_cells, may_train, parse_cell, parse_script
+from envaudit.job.statements import ModuleReader
+from envaudit.job.values import Block, Definition
+from envaudit.model.errors import InputError
+from envaudit.model.location import Location
+
+_SUFFIXES = (".py", ".ipynb")
+_NOT_THE_JOB = frozenset(
+    {"site-packages", "dist-packages", "node_modules", "__pycache__", "__pypackages__", "lost+found"}
+)
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_INSTALLED = frozenset({"torch", "torchvision", "triton", "deepspeed", "transformers", "tensorflow", "onnxruntime"})
+"""A folder without `__init__.py` loses to an installed package, and folders of examples are often named so."""
+_MAX_IMPORTS_DEEP = 20
+
+
+class Project:
+    """Reads each file once: when another first imports it, or else in its turn."""
+
+    def __init__(self, paths: Sequence[Path], sightings: Sightings) -> None:
+        self.unread: dict[str, str] = {}
+        self.skipped: dict[str, str] = {}
+        """What could not be read either, and is no part of the job."""
+        self.files_read = 0
+        self._failures: dict[str, dict[str, str]] = {}
+        """For each file by its absolute path, the places in it that could not be read, and why."""
+        self._imported: set[str] = set()
+        self._tests: set[str] = set()
+        self._sightings = sightings
+        self._modules: dict[str, Definition] = {}
+        """By absolute path."""
+        self.named: set[Definition] = set()
+        """The files that were given themselves, and not as part of a folder."""
+        for path in paths:
+            self._add(path)
+        self._roots = list(dict.fromkeys(os.path.abspath(path if path.is_dir() else path.parent) for path in paths))
+        self._listings: dict[str, frozenset[str]] = {}
+        self._started: set[str] = set()
+        self._depth = 0
+
+    def _add(self, path: Path) -> None:
+        try:
+            path.stat()
+        except (OSError, ValueError) as error:
+            raise InputError(f"--code {path}: {getattr(error, 'strerror', error)}") from None
+        files = list(self._walk(path)) if path.is_dir() else [path]
+        if not files:
+            raise InputError(f"--code {path}: {self.unread.get(str(path), 'no .py or .ipynb file in this folder')}")
+        for file in files:
+            module = self._modules.setdefault(os.path.abspath(file), Definition("module", str(file)))
+            if file == path:
+                self.named.add(module)
+            elif _is_test(file.relative_to(path)):
+                self._tests.add(os.path.abspath(file))
+                module.mentions.append(Block(Definition("module", module.file), None).branch())
+
+    def _walk(self, top: Path) -> Iterator[Path]:
+        def note(error: OSError) -> None:
+            in_tests = _is_test(Path(error.filename, "any.py").relative_to(top))
+            (self.skipped if in_tests else self.unread)[error.filename] = error.strerror or str(error)
+
+        for folder, folders, files in os.walk(top, onerror=note):
+            folders[:] = sorted(name for name in folders if _holds_the_job(os.path.join(folder, name)))
+            code = (name for name in files if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+            yield from (Path(folder, name) for name in sorted(code))
+
+    def read(self) -> None:
+        while waiting := [path for path in self._modules if path not in self._started]:
+            for path in waiting:
+                self._read(path)
+        for path, places in self._failures.items():
+            (self.unread if self._may_be_the_job(path) else self.skipped).update(places)
+
+    def _may_be_the_job(self, path: str) -> bool:
+        """A folder often holds a template or an old script that nothing uses."""
+        if self._modules[path] in self.named or path in self._imported or not self.files_read:
+            return True
+        return path not in self._tests and may_train(Path(path))
+
+    def _fail(self, file: str, why: str, cell: int | None = None) -> None:
+        self._failures.setdefault(os.path.abspath(file), {})[str(Location(file, cell=cell))] = why
+
+    def count_scripts(self) -> int:
+        """The files that no other imports."""
+        return sum(not module.mentions for module in self._modules.values())
+
+    def _read(self, path: str) -> Definition:
+        module = self._modules[path]
+        if path in self._started or self._depth > _MAX_IMPORTS_DEEP:
+            return module
+        self._started.add(path)
+        self._depth += 1
+        try:
+            reader = ModuleReader(module, self._sightings, partial(self._find, path))
+            reader.read(self._trees(Path(module.file)))
+            self.files_read += 1
+        except Unreadable as error:
+            self._fail(module.file, str(error))
+        except RecursionError:
+            self._fail(module.file, "nested too deeply")
+        self._depth -= 1
+        return module
+
+    def _trees(self, path: Path) -> Iterator[tuple[int | None, ast.Module]]:
+        if path.suffix.lower() != ".ipynb":
+            yield None, parse_script(path)
+            return
+        for number, source in code_cells(path):
+            try:
+                yield number, parse_cell(source)
+            except Unreadable as error:
+                self._fail(str(path), str(error), number)
+
+    def _find(self, importer: str, name: str, dots: int) -> Definition | None:
+        """The user's own module of this name, as the file `importer` would import it. It need not have been named."""
+        if not dots and name.partition(".")[0] in sys.stdlib_module_names:
+            return None
+        for base in self._bases(os.path.dirname(importer), dots, name):
+            stem = os.path.join(base, *name.split(".")) if name else base
+            folder, last = os.path.split(stem)
+            for path in (os.path.join(stem, "__init__.py"), stem + ".py"):
+                if (dots or path != importer) and self._is_file(path):
+                    if path not in self._modules:
+                        self._modules[path] = Definition("module", _as_named(path, like=self._modules[importer].file))
+                    self._imported.add(path)
+                    return self._read(path)
+            is_namespace = last in self._list(folder) and any(each.endswith(".py") for each in self._list(stem))
+            if is_namespace and name not in _INSTALLED:
+                return Definition("module", stem)
+        return None
+
+    def _bases(self, folder: str, dots: int, name: str) -> list[str]:
+        if dots:
+            return [os.path.normpath(os.path.join(folder, *[".."] * (dots - 1)))]
+        top = folder
+        while "__init__.py" in self._list(top) and top != os.path.dirname(top):
+            top = os.path.dirname(top)
+        run_as_script = [] if name.partition(".")[0] in _INSTALLED else [folder]
+        bases = [top, *self._roots, *(os.path.join(root, "src") for root in self._roots), *run_as_script]
+        return [base for base in dict.fromkeys(bases) if os.path.basename(base) not in _NOT_THE_JOB]
+
+    def _is_file(self, path: str) -> bool:
+        folder, name = os.path.split(path)
+        return name in self._list(folder)
+
+    def _list(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = frozenset(os.listdir(folder))
+            except (FileNotFoundError, NotADirectoryError):
+                self._listings[folder] = frozenset()
+            except OSError as error:
+                self._listings[folder] = frozenset()
+                closed = next((each for each in (Path(folder), *Path(folder).parents) if os.path.exists(each)), folder)
+                like = next(iter(self._modules.values())).file
+                self.unread[_as_named(str(closed), like)] = error.strerror or str(error)
+        return self._listings[folder]
+
+
+def _as_named(path: str, like: str) -> str:
+    return path if os.path.isabs(like) else os.path.relpath(path)
+
+
+def _holds_the_job(folder: str) -> bool:
+    name = os.path.basename(folder)
+    if name.startswith(".") or name in _NOT_THE_JOB:
+        return False
+    return not any(os.path.exists(os.path.join(folder, mark)) for mark in _ENVIRONMENT_MARKS)
+
+
+def _is_test(relative: Path) -> bool:
+    """A lone `test.py` or `test_net.py` usually evaluates a model, so only a folder of tests is taken for one."""
+    return relative.name == "conftest.py" or not {"tests", "test"}.isdisjoint(relative.parts[:-1])

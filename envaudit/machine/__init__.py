@@ -1,0 +1,1 @@
+"""The machine and its installs: the driver, environments, compiled files and images."""

@@ -1,0 +1,181 @@
+"""Running the child process that asks the driver, under a deadline, while the caller does other work."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+import time
+from importlib.machinery import PathFinder
+from typing import NamedTuple
+
+from envaudit.files import LiveFileSystem
+from envaudit.machine.paths import Shell
+from envaudit.machine.software.interpreter import calling_interpreter
+
+DEADLINE_S = 10.0
+"""Up to twice that while there is progress: without persistence mode, each GPU takes one to three seconds to start."""
+_REAPING_S = 2.0
+"""A process that is stuck inside the kernel cannot be killed; it is left behind after this long."""
+_MAX_RUNS = 4
+_START = (
+    "import sys; sys.path.append(sys.argv[1]); import driver_child; sys.path.pop(); driver_child.main(*sys.argv[2:])"
+)
+
+
+class Answer(NamedTuple):
+    """What one call gave."""
+
+    status: int | None
+    """0 or the library's error code. None where the library or the function is missing."""
+    values: list[str]
+
+
+class Transcript:
+    """Everything the driver said."""
+
+    def __init__(self) -> None:
+        self.answers: dict[tuple[str, str], Answer] = {}
+        """By step and question."""
+        self.hung: dict[str, str] = {}
+        """Each step that did not end, and its call."""
+        self.crashed: dict[str, str] = {}
+        self.failure: str | None = None
+        """Why the child itself could not do its work."""
+        self.timed_out = False
+
+    def read(self, output: bytes) -> dict[str, str]:
+        """Takes in one run's lines. Returns the calls that were left unanswered by step, the latest last."""
+        pending: dict[str, str] = {}
+        for line in output.decode(errors="replace").split("\n"):
+            if len(fields := line.rstrip("\r").split("\t")) >= 3:
+                step, question, status, *values = fields
+                pending.pop(step, None)
+                if status == "asked":
+                    pending[step] = "".join(values)
+                else:
+                    code = int(status) if status.removeprefix("-").isdecimal() else None
+                    self.answers[step, question] = Answer(code, values)
+        return pending
+
+
+class DriverQuery:
+    """Starts asking on entry. On exit, after Ctrl-C too, no child is left."""
+
+    def __init__(self, deadline_s: float = DEADLINE_S) -> None:
+        self._deadline_s = deadline_s
+        self._transcript = Transcript()
+        self._child: subprocess.Popen[bytes] | None = None
+        self._cancelled = False
+        self._lock = threading.Lock()
+        self._finished = threading.Event()
+
+    def __enter__(self) -> DriverQuery:
+        threading.Thread(target=self._supervise, daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._cancelled = True
+            if self._child:
+                self._child.kill()
+        self._finished.wait(2 * _REAPING_S)
+
+    def result(self) -> Transcript:
+        while not self._finished.wait(1):  # in slices, since Windows cannot interrupt a wait
+            pass
+        return self._transcript
+
+    def _supervise(self) -> None:
+        """After a crash, asks again without the step that crashed, so that it does not hide the others."""
+        try:
+            end = time.monotonic() + self._deadline_s
+            for _ in range(_MAX_RUNS):
+                if not self._run(end):
+                    break
+        except (OSError, ValueError) as error:
+            self._transcript.failure = f"the process that asks the driver did not start: {error}"
+        finally:
+            self._finished.set()
+
+    def _run(self, end: float) -> bool:
+        """Whether it crashed in a call."""
+        transcript = self._transcript
+        # -I and -S keep the working folder, PYTHONPATH and every site-packages out of the child.
+        command = [
+            calling_interpreter(Shell(LiveFileSystem(), os.environ, None)).executable,
+            "-IBS" if sys.dont_write_bytecode else "-IS",
+            "-c",
+            _START,
+            os.path.dirname(__file__),
+        ]
+        command += [str(2 * self._deadline_s + _REAPING_S), _pynvml_folder(), *_to_skip(transcript.crashed)]
+        with self._lock:
+            if self._cancelled:
+                return False
+            nothing = subprocess.DEVNULL
+            self._child = child = subprocess.Popen(command, stdin=nothing, stdout=subprocess.PIPE, stderr=nothing)
+        output, transcript.timed_out, progressing = _output_of(child, end, self._deadline_s)
+        pending = transcript.read(output)
+        if transcript.timed_out and progressing:
+            transcript.failure = "the driver was still starting the GPUs; persistence mode (nvidia-smi -pm 1) is faster"
+        elif transcript.timed_out and pending:
+            transcript.hung = pending
+        elif pending:
+            step, call = pending.popitem()
+            transcript.crashed[step] = call
+            return True
+        elif ("end", "end") not in transcript.answers:
+            how = "did not answer in time" if transcript.timed_out else f"ended with status {child.returncode}"
+            transcript.failure = f"the process that asks the driver {how}"
+        return False
+
+
+def _to_skip(crashed: dict[str, str]) -> list[str]:
+    """The steps that crashed, and any function that did so on two GPUs."""
+    calls = list(crashed.values())
+    return [*crashed, *(call for call in calls if calls.count(call) > 1)]
+
+
+def _output_of(child: subprocess.Popen[bytes], end: float, deadline_s: float) -> tuple[bytes, bool, bool]:
+    """What it wrote, whether it had to be killed, and whether it was still making progress then.
+
+    A driver that is slow and not stuck keeps answering, or opens a device for each GPU that it brings up.
+    """
+    files = written = 0
+    for halves in (-1, 0, 1, 2):
+        try:
+            remaining = end + halves * deadline_s / 2 - time.monotonic()
+            return child.communicate(timeout=max(remaining, 0))[0], False, False
+        except subprocess.TimeoutExpired as waiting:
+            now = _open_files(child), len(waiting.stdout or b"")
+        progressing, (files, written) = now[0] > files or now[1] > written, now
+        if halves >= 0 and not progressing:
+            break
+    child.kill()
+    try:
+        output = child.communicate(timeout=_REAPING_S)[0]
+    except subprocess.TimeoutExpired as stuck:
+        output = stuck.stdout or b""
+    return output, True, progressing
+
+
+def _open_files(child: subprocess.Popen[bytes]) -> int:
+    try:
+        return len(os.listdir(f"/proc/{child.pid}/fd"))
+    except OSError:
+        return 0
+
+
+def _pynvml_folder() -> str:
+    """Where envaudit's own pynvml is. The working folder and PYTHONPATH belong to the audited environment."""
+    own = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
+    foreign = {"", *os.environ.get("PYTHONPATH", "").split(os.pathsep)}
+    with contextlib.suppress(OSError):
+        foreign = {os.path.abspath(folder) for folder in foreign} | {""}
+    for folder in sys.path:
+        if (folder == own or folder not in foreign) and PathFinder.find_spec("pynvml", [folder]):
+            return folder
+    return own

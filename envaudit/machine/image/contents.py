@@ -1,0 +1,110 @@
+"""Temporary copies of the files in compressed layers that an audit is likely to read."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import BinaryIO
+
+from envaudit.elf.headers import Span
+from envaudit.machine.image import scratch, tar
+from envaudit.machine.image.bulk import HEAD_BYTES, bulk
+from envaudit.machine.image.gpu_code import without_gpu_code
+from envaudit.machine.image.streams import CHUNK, Region, Stream
+
+SMALL = 4 << 20
+_MAX_OWN_FILES = 128
+_NEVER_READ = (
+    *(b".pyc", b".pyi", b".a", b".o", b".hpp", b".cuh", b".cpp", b".cu", b".js", b".map", b".html", b".mo", b".gz"),
+    *(b".jpg", b".jpeg", b".png", b".svg", b".wav", b".flac", b".mp3", b".mp4", b".npy", b".npz", b".pt", b".csv"),
+)
+
+
+def worth_keeping(entry: tar.Entry, stream: Stream) -> bool:
+    """Programs, libraries and small files. A wrong guess costs only time: the layer is then decompressed again."""
+    if entry.kind != tar.FILE or not entry.stored or entry.name.lower().endswith(_NEVER_READ):
+        return False
+    return entry.stored <= SMALL or b"conda-meta/" in entry.name or _is_program(stream)
+
+
+def _is_program(stream: Stream) -> bool:
+    return stream.peek(4) == b"\x7fELF"
+
+
+def _without(left_out: Sequence[Span], stream: Stream, size: int) -> Iterator[memoryview | int]:
+    done = 0
+    for span in left_out:
+        yield from without_gpu_code(stream, span.start - done)
+        stream.skip(span.size)
+        yield span.size
+        done = span.end
+    yield from without_gpu_code(stream, size - done)
+
+
+class Contents:
+    """A large file gets a temporary file of its own, ready to be mapped. The rest share one."""
+
+    def __init__(self, resources: ExitStack) -> None:
+        self._resources = resources
+        self._shared = resources.enter_context(scratch.new_file())
+        self._written = 0
+        self._unwritten = bytearray()
+        self._own: list[Region] = []
+        self.incomplete: dict[int, Sequence[Span]] = {}
+        """The places of the copies that have holes, and what each lacks besides GPU code."""
+
+    def keep_entry(self, entry: tar.Entry, stream: Stream) -> int:
+        """As `keep`, but a large library is kept without its GPU code and its bulk."""
+        if self.would_stand_alone(entry.stored) and b".so" in entry.name and not entry.sparse and _is_program(stream):
+            left_out = bulk(entry.name, stream.peek(HEAD_BYTES), entry.stored)
+            return self._keep_alone(_without(left_out, stream, entry.stored), left_out)
+        return self.keep(stream.take(entry.stored), entry.stored)
+
+    def keep(self, chunks: Iterable[bytes | memoryview], size: int) -> int:
+        """Returns the place: an offset in the shared file, or below -1 for a file of its own."""
+        if self.would_stand_alone(size):
+            return self._keep_alone(chunks)
+        place = self._written + len(self._unwritten)
+        for chunk in chunks:
+            self._unwritten += chunk
+            if len(self._unwritten) >= CHUNK:
+                self._flush()
+        return place
+
+    def _keep_alone(self, chunks: Iterable[bytes | memoryview | int], left_out: Sequence[Span] = ()) -> int:
+        """A number among the chunks is the length of a hole."""
+        file = self._resources.enter_context(scratch.new_file())
+        place = -2 - len(self._own)
+        for chunk in chunks:
+            if isinstance(chunk, int):
+                self.incomplete[place] = left_out
+                file.seek(chunk, os.SEEK_CUR)
+            else:
+                scratch.write(file, chunk)
+        with scratch.writing():
+            file.truncate()  # It may end in a hole.
+        self._own.append(Region(file, 0, file.tell()))
+        return place
+
+    def would_stand_alone(self, size: int) -> bool:
+        # The last descriptors are saved for the largest libraries.
+        return len(self._own) < _MAX_OWN_FILES and size > SMALL * (1 + len(self._own) // 16)
+
+    def region(self, place: int, size: int) -> Region:
+        if place < 0:
+            return self._own[-2 - place]
+        self._flush()
+        return Region(self._shared, place, size)
+
+    def reopen(self, place: int) -> BinaryIO | None:
+        """A file that stands alone, with a position of its own. None where the system has no way to."""
+        if place >= 0 or not os.path.isdir("/proc/self/fd"):
+            return None
+        return open(f"/proc/self/fd/{self._own[-2 - place].file.fileno()}", "rb", buffering=0)
+
+    def _flush(self) -> None:
+        self._shared.seek(self._written)
+        scratch.write(self._shared, self._unwritten)
+        self._written += len(self._unwritten)
+        self._unwritten = bytearray()

@@ -1,0 +1,111 @@
+"""`--probe`: small real torch operations, run in the audited interpreter. Nothing else in envaudit imports torch."""
+
+from __future__ import annotations
+
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+from envaudit.machine.probe.child import Interpreter, Result, Step
+from envaudit.machine.probe.plan import Plan
+from envaudit.model.errors import InputError
+from envaudit.model.probe import ProbeStep
+from envaudit.model.secrets import without_secrets
+from envaudit.model.snapshot import Environment
+from envaudit.model.workload import Workload
+
+PROCESSES = 4
+"""At once. Each holds a torch, and on a GPU a CUDA context."""
+# How torch and its extensions say that the machine has no GPU, which on a CI runner is no fault of theirs.
+_NO_GPU = (
+    r"Found no NVIDIA driver|No CUDA GPUs are available|no CUDA-capable device|not compiled with CUDA"
+    r"|libcuda\.so(?:\.1)?: cannot open|libnvidia-ml\.so|0 active drivers"
+)
+
+
+def run_probe(environment: Environment, workload: Workload) -> Environment:
+    """The environment with `probe` filled in."""
+    executable = environment.python.executable
+    if environment.source != "live":
+        raise InputError("--probe runs the audited Python, so it cannot go with --from, --root, --image or --example")
+    if not executable:
+        raise InputError("--probe found no Python to run: name one with --python")
+    if "torch" in environment.absent:
+        return replace(environment, probe=(ProbeStep("import", "skipped", text="torch is not installed"),))
+    plan = Plan(environment, workload)
+    with ExitStack() as stack:
+        try:
+            folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="envaudit-", ignore_cleanup_errors=True))
+            interpreter = Interpreter(executable, Path(folder))
+        except OSError as error:
+            raise InputError(f"--probe needs a temporary folder, so set TMPDIR: {error.strerror}") from None
+        steps = _Probe(environment, plan, interpreter).run()
+    return replace(environment, probe=tuple(steps))
+
+
+class _Probe:
+    def __init__(self, environment: Environment, plan: Plan, interpreter: Interpreter) -> None:
+        self.environment = environment
+        self.plan = plan
+        self.interpreter = interpreter
+        self.capabilities: Sequence[str] = ()
+
+    def run(self) -> list[ProbeStep]:
+        done = list(self._take([self.plan.import_torch, *self.plan.first()], None))
+        if done[0].went_wrong:
+            return done
+        gpus = range(len(self.capabilities))
+        batches: list[tuple[list[Step], int | None]] = [(steps, None) for steps in self.plan.packages()]
+        batches += [(self.plan.on_gpu(), gpu) for gpu in gpus] or [(self.plan.where_used(), None)]
+        with ThreadPoolExecutor(PROCESSES) as pool:
+            try:
+                done += [step for steps in pool.map(lambda batch: list(self._take(*batch)), batches) for step in steps]
+            except BaseException:
+                self.interpreter.cancelled.set()
+                raise
+        if blocker := next((step for step in done if step.name == "kernel" and step.went_wrong), None):
+            return done + [self._skipped(step, None, blocker) for step in self.plan.across_devices()]
+        return done + list(self._take(self.plan.across_devices(), 0 if gpus else None))
+
+    def _take(self, steps: Sequence[Step], gpu: int | None) -> Iterator[ProbeStep]:
+        """Every step's record, from as many processes as crashes and hangs make necessary."""
+        pending = list(steps)
+        while pending and not self.interpreter.cancelled.is_set():
+            batch = list(dict.fromkeys([self.plan.import_torch, *pending]))
+            with closing(self.interpreter.take(batch, "cpu" if gpu is None else f"cuda:{gpu}")) as results:
+                for step, result in zip(batch, results, strict=False):
+                    record = self._record(step, gpu, result)
+                    if step == pending[0]:
+                        pending.pop(0)
+                    elif not record.went_wrong:
+                        continue  # torch was imported again, for a new process
+                    yield record
+                    if _blocks_the_rest(record, result):
+                        yield from (self._skipped(step, gpu, record) for step in pending)
+                        return
+
+    def _record(self, step: Step, gpu: int | None, result: Result) -> ProbeStep:
+        outcome, text = result.outcome, without_secrets(result.text)
+        if step.name == "cuda" and self.environment.torch.accelerator in ("rocm", "xpu", "mps"):
+            return ProbeStep("cuda", "skipped", text=f"{self.environment.torch.accelerator} builds are not covered")
+        if step.name == "cuda":
+            self.capabilities = result.capabilities or ()
+        if outcome == "failed" and not self.environment.gpus and re.search(_NO_GPU, text):
+            outcome, text = "skipped", f"this machine has no GPU: {text}"
+        capability = None if gpu is None else self.capabilities[gpu]
+        output = without_secrets(result.output)
+        return ProbeStep(step.name, outcome, step.package, gpu, capability, text.strip() or None, output or None)
+
+    def _skipped(self, step: Step, gpu: int | None, blocker: ProbeStep) -> ProbeStep:
+        return self._record(step, gpu, Result("skipped", f"{blocker.label} {blocker.outcome}"))
+
+
+def _blocks_the_rest(step: ProbeStep, result: Result) -> bool:
+    """Without the import nothing can run, and on a GPU where one kernel hangs each step would wait out its time."""
+    if step.name == "import":
+        return result.outcome != "passed"
+    return step.name == "kernel" and step.gpu is not None and step.outcome == "hung"

@@ -1,0 +1,100 @@
+"""Which steps the probe takes for an environment and a workload."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from envaudit.machine.probe.child import Step
+from envaudit.model.errors import InputError
+from envaudit.model.snapshot import Environment
+from envaudit.model.workload import Workload
+
+TIMEOUT_VARIABLE = "ENVAUDIT_PROBE_TIMEOUT"
+STEP_SECONDS = 60
+SLOW_STEP_SECONDS = {"import": 180, "all-reduce": 180, "compile": 300}
+OPERATIONS = ("kernel", "matmul", "convolution", "batch-norm", "rnn")
+GPU_OPERATIONS = ("fft", "nvrtc")
+WHERE_USED = ("bf16", "compile")
+"""Steps taken only where the workload uses the feature of that name."""
+MODULES = {
+    "torchvision": "torchvision",
+    "torchaudio": "torchaudio",
+    "torchtext": "torchtext",
+    "torchcodec": "torchcodec.decoders",
+    "triton": "triton",
+    "xformers": "xformers._cpp_lib",
+    "flash-attn": "flash_attn",
+    "bitsandbytes": "bitsandbytes",
+    "torch-scatter": "torch_scatter",
+    "torch-sparse": "torch_sparse",
+    "torch-cluster": "torch_cluster",
+    "mmcv": "mmcv._ext",
+    "mmcv-full": "mmcv._ext",
+    "detectron2": "detectron2._C",
+    "pytorch3d": "pytorch3d._C",
+    "mamba-ssm": "mamba_ssm",
+    "causal-conv1d": "causal_conv1d",
+    "vllm": "vllm._C",
+}
+"""Packages, and the module whose import loads their compiled parts."""
+
+
+class Plan:
+    """The steps, in lists that each share a process."""
+
+    def __init__(self, environment: Environment, workload: Workload) -> None:
+        self._installed = environment.packages
+        self._modules = {**_suspects(environment), **MODULES}
+        self._uses = workload.uses
+        self._timeout = _timeout()
+        self.import_torch = self._step("import")
+
+    def _step(self, name: str, package: str = "torch") -> Step:
+        seconds = self._timeout or SLOW_STEP_SECONDS.get(name, STEP_SECONDS)
+        return Step(name, seconds, package, self._modules.get(package, package))
+
+    def first(self) -> list[Step]:
+        """Last of them `cuda`, which tells what GPUs there are."""
+        numpy = ["numpy"] if "numpy" in self._installed else []
+        return [self._step(name) for name in (*numpy, "cudnn", *OPERATIONS, "cuda")]
+
+    def packages(self) -> list[list[Step]]:
+        """Each apart, since what one package loads can hide what another lacks."""
+        return [
+            [self._step("import", package), *(self._nms() if package == "torchvision" else ())]
+            for package in self._modules
+            if package in self._installed
+        ]
+
+    def on_gpu(self) -> list[Step]:
+        return [*map(self._step, OPERATIONS + GPU_OPERATIONS), *self._nms(), *self.where_used()]
+
+    def where_used(self) -> list[Step]:
+        return [self._step(name) for name in WHERE_USED if name in self._uses]
+
+    def across_devices(self) -> list[Step]:
+        return [self._step("all-reduce")] if "distributed" in self._uses else []
+
+    def _nms(self) -> list[Step]:
+        return [self._step("nms", "torchvision")] if "torchvision" in self._installed else []
+
+
+def _suspects(environment: Environment) -> dict[str, str]:
+    """Any other package whose files say that it will not load, and the top-level module that holds the file."""
+    modules = {}
+    for fault in environment.binaries.faults if environment.binaries else ():
+        for folder in environment.python.search_path or ():
+            module = re.match(rf"{re.escape(folder)}/(\w+)[./]", fault.module)
+            if module and fault.package != "torch":
+                modules[fault.package] = module[1]
+    return modules
+
+
+def _timeout() -> int | None:
+    text = os.environ.get(TIMEOUT_VARIABLE)
+    if not text:
+        return None
+    if not (text.isascii() and text.isdigit() and len(text) <= 6 and int(text)):
+        raise InputError(f"{TIMEOUT_VARIABLE} must be a whole number of seconds from 1, not {text[:40]!r}")
+    return int(text)

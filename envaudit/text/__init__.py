@@ -1,0 +1,58 @@
+"""What `--from` reads: snapshots, reports, pasted output, and files that declare an environment.
+
+`paste` cleans a text, the modules in `kinds` each take notes on what they recognise in it, `settle` turns the notes
+into a snapshot, and `merge` lays several snapshots over each other. A snapshot needs none of them, so they load late.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+
+from envaudit.encoding import decode_text
+from envaudit.model.errors import InputError
+from envaudit.model.snapshot import Environment, Host
+from envaudit.text.stored import Input, read_stored
+
+MAX_INPUT_BYTES = 32 << 20
+STANDARD_INPUT = "standard input"
+
+
+def read_inputs(paths: Sequence[str], platform: Host | None = None) -> Environment:
+    """One environment from all the files, of which later ones win. `-` is standard input.
+
+    Requirement markers are read for `platform`, else for the host that any of the files shows, else for Linux x86_64.
+    """
+    if list(paths).count("-") > 1:
+        raise InputError("standard input can be read only once")
+    inputs = [Input(STANDARD_INPUT if path == "-" else path, _load(path), os.path.isfile(path)) for path in paths]
+    return _read(inputs, platform)
+
+
+def read_text(text: str, name: str, platform: Host | None = None) -> Environment:
+    """The environment in one text. `name` stands for it in locations and messages."""
+    return _read([Input(name, text)], platform)
+
+
+def _load(path: str) -> str:
+    try:
+        if path == "-":
+            data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if sys.stdin else b""
+        else:
+            with open(path, "rb") as file:
+                data = file.read(MAX_INPUT_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
+    if len(data) > MAX_INPUT_BYTES:
+        name = STANDARD_INPUT if path == "-" else path
+        raise InputError(f"{name} is over the limit of {MAX_INPUT_BYTES >> 20} MB for --from")
+    return decode_text(data)
+
+
+def _read(inputs: Sequence[Input], platform: Host | None) -> Environment:
+    if len(inputs) == 1 and (stored := read_stored(inputs[0].text, inputs[0].name)):
+        return stored
+    from envaudit.text.reading import read_all
+
+    return read_all(inputs, platform)

@@ -1,0 +1,122 @@
+"""What the readers of package lists share."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from functools import cache
+
+from envaudit.knowledge.data import data_folder, read_rows
+from envaudit.model.versions import numbers, requirement_name
+from envaudit.text import builds
+from envaudit.text.interface import Notes, Package
+from envaudit.text.paste import Paste, is_prose
+
+_OTHERS = ("torch", "numpy", "xformers", "flash-attn", "bitsandbytes", "cudatoolkit", "pytorch-cuda", "tensorflow")
+_ONLY_ON = {
+    **dict.fromkeys(("pywin32", "pywinpty", "pyreadline3", "win32-setctime", "triton-windows"), "windows"),
+    "appnope": "macos",
+}
+BROUGHT_BY_CONDA = ("conda", "mkl-fft", "mkl-random", "mkl-service")
+"""Beside these, a torch with no tag may be conda's, for any CUDA."""
+NOT_A_ROW = "it is not a row of the list that it stands in"
+
+
+def bears_on_torch(name: str) -> bool:
+    return name in (*_OTHERS, *builds.COMPANIONS, *builds.TRITONS) or builds.is_cuda_wheel(name)
+
+
+def is_judged_by_version(name: str) -> bool:
+    """Must its version be known for a verdict? For torch the rules themselves say so."""
+    return name != "torch" and (bears_on_torch(name) or name in _paired())
+
+
+@cache
+def _paired() -> set[str]:
+    return {
+        row["package"] for table in ("companions.csv", "frameworks.csv") for row in read_rows(data_folder() / table)
+    }
+
+
+def is_damaged_row(paste: Paste, index: int, row: re.Pattern[str]) -> bool:
+    """Does this line, which is no row, stand where one should?"""
+    line, following = paste.lines[index].strip(), paste.lines[index + 1 : index + 2]
+    if is_prose(line) or not line.strip(".…[]() ") or line.startswith("#") or not paste.lines[index - 1]:
+        return False
+    return any(len(each) < 1000 and row.fullmatch(each) for each in following)
+
+
+def note_damaged_rows(paste: Paste, indices: Sequence[int]) -> None:
+    """The lines between these rows. One that still shows the name of a package that is not judged is harmless."""
+    for index in set(range(indices[0], indices[-1])).difference(indices):
+        line = paste.lines[index].strip()
+        name = requirement_name(line) if re.match(r"[\w.-]+(?:  +|=)\w", line) else "torch"
+        if line and (name in ("torch", "pytorch") or is_judged_by_version(name)):
+            paste.skip(index, NOT_A_ROW)
+
+
+def runs(paste: Paste, row: re.Pattern[str]) -> Iterator[list[tuple[int, re.Match[str]]]]:
+    """Each stretch of lines that match, by index. Blank or damaged lines do not end one; a fence or prompt does."""
+    run: list[tuple[int, re.Match[str]]] = []
+    for index, line in enumerate(paste.lines):
+        if line and len(line) < 1000 and (match := row.fullmatch(line)):
+            run.append((index, match))
+        elif run and (line or index in paste.breaks) and not is_damaged_row(paste, index, row):
+            yield run
+            run = []
+    if run:
+        yield run
+
+
+def json_rows(paste: Paste) -> Iterator[tuple[dict[str, str], int]]:
+    """The text fields and the line of each package, where the text has a JSON list of them."""
+    start = re.search(r'^ *(?:"packages": )?\[\s*\{\s*"(?:name|base_url|version)"', paste.text, re.MULTILINE)
+    for match in re.compile(r"\{[^{}]*\}").finditer(paste.text, start.start()) if start else ():
+        try:
+            row = {name: value for name, value in json.loads(match[0]).items() if isinstance(value, str)}
+        except (ValueError, RecursionError):
+            paste.skip(paste.index_at(match.start()), "this entry and those after it are not valid JSON")
+            return
+        if re.fullmatch(r"[\w.-]+ \d[\w.+!-]*", f"{row.get('name')} {row.get('version')}") and "name" in row:
+            yield row, paste.number_at(match.start())
+
+
+def is_whole(packages: Sequence[Package], command: str) -> bool:
+    """People filter and cut these lists, so one counts as whole only if it holds what a whole one must."""
+    versions = {package.name: package.version for package in packages}
+    if re.search(r"\||--outdated|--not-required|--user|--local", command):
+        return False
+    torch = numbers(versions.get("torch"))
+    if torch >= (2,):
+        return versions.keys() >= {"filelock", "jinja2", "networkx", "sympy", "typing-extensions"}
+    reaches_the_end = any(name > "tp" for name in versions) or versions.keys() <= {"pip", "setuptools"}
+    return "pip" in versions and reaches_the_end
+
+
+def has_cuda_wheels(packages: Sequence[Package]) -> bool:
+    return any(builds.is_cuda_wheel(package.name) for package in packages)
+
+
+def system_of(packages: Sequence[Package]) -> str | None:
+    return next((_ONLY_ON[package.name] for package in packages if package.name in _ONLY_ON), None)
+
+
+def describe_pips_list(notes: Notes, paste: Paste, command: str, headed: bool = True) -> None:
+    """What a list of installed packages shows beyond their versions."""
+    packages = notes.packages
+    notes.complete = headed and _is_whole_from_pip(packages, command)
+    names = {package.name for package in packages}
+    from_conda = not names.isdisjoint(BROUGHT_BY_CONDA)
+    whole = "torch" in names and is_whole(packages, command)
+    notes.lacks_cuda_wheels = headed and whole and not from_conda and not has_cuda_wheels(packages)
+    is_local = command in paste.windows_commands and not re.match(
+        r"(?:ssh|wsl|docker|podman|kubectl|cat|type)\b", command
+    )
+    notes.state("host.os", system_of(packages) or ("windows" if is_local and not has_cuda_wheels(packages) else None))
+
+
+def _is_whole_from_pip(packages: Sequence[Package], command: str) -> bool:
+    """A torch with no CUDA wheels beside it may be conda's or Windows', whose libraries pip does not list."""
+    torch = next((package.version or "" for package in packages if package.name == "torch"), "+cpu")
+    return is_whole(packages, command) and (has_cuda_wheels(packages) or torch.endswith("+cpu"))

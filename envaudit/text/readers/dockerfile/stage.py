@@ -1,0 +1,361 @@
+"""One stage of a build: what its commands, taken in order, leave installed."""
+
+from __future__ import annotations
+
+import copy
+import re
+from collections.abc import Iterator, Sequence
+
+from envaudit.knowledge.matrices import Matrices
+from envaudit.knowledge.torch import release_numbers
+from envaudit.model.errors import InputError
+from envaudit.model.versions import normalise
+from envaudit.text import builds, markers
+from envaudit.text.conda import add_packages, conda_package, conda_requirement
+from envaudit.text.interface import Notes, Package, Platform
+from envaudit.text.paste import Unreadable, named
+from envaudit.text.pip import Request, logical_lines
+from envaudit.text.readers import environment_yml, locks, pyproject
+from envaudit.text.readers.dockerfile import bases
+from envaudit.text.readers.dockerfile.context import Files
+from envaudit.text.readers.dockerfile.syntax import SOFT_BREAK, Command, Instruction, bounded, commands, expand
+
+_PIP = re.compile(r"(?:\S*/|-m)?pip[\d.]*|\$\{?PIP\w*\}?")
+_CONDA = re.compile(r"(?:\S*/)?(?:conda|mamba|micromamba)")
+_FROM_A_FILE = {
+    r"uv (?:--?\S+ )*sync": ("uv.lock", "pyproject.toml"),
+    r"poetry (?:--?\S+ )*(?:install|sync)": ("poetry.lock", "pyproject.toml"),
+    r"pdm (?:install|sync)": ("pdm.lock",),
+    r"pipenv (?:install|sync)": ("Pipfile.lock",),
+    r"pixi install": ("pixi.lock",),
+    r"conda-lock install": ("conda-lock.yml",),
+    r"(?:conda|(?:micro)?mamba) env (?:create|update)": ("environment.yml",),
+}
+"""Commands that install what a file lists, with the files that each looks for."""
+_DOCUMENTS = (locks.read, pyproject.read, environment_yml.read)
+_MAX_SCRIPTS = 50
+_INDEX_VARIABLES = {
+    "PIP_INDEX_URL": "--index-url",
+    "PIP_EXTRA_INDEX_URL": "--extra-index-url",
+    "PIP_FIND_LINKS": "--find-links",
+    "UV_INDEX_URL": "--index-url",
+    "UV_DEFAULT_INDEX": "--index-url",
+    "UV_EXTRA_INDEX_URL": "--extra-index-url",
+    "UV_INDEX": "--extra-index-url",
+    "UV_TORCH_BACKEND": "--torch-backend",
+    "PIP_CONSTRAINT": "--constraint",
+    "UV_CONSTRAINT": "--constraint",
+}
+_TAKES_A_VALUE = re.compile(
+    r"-[ifrcetpnC]|--(?:(?:extra-)?index(?:-url)?|default-index|find-links|requirements?|constraints?|editable|target"
+    r"|prefix|root|python|trusted-host|timeout|retries|cache-dir|(?:no|only)-binary|index-strategy|upgrade-strategy"
+    r"|torch-backend|config-settings?|proxy|cert|channel|name|file|progress-bar|default-timeout|link-mode"
+    r"|root-user-action|platform|python-version|python-platform|src|log|group|extra|overrides?|exclude-newer|solver"
+    r"|use-feature|use-deprecated|global-option|install-option|no-build-isolation-package|resolution|prerelease)"
+)
+_PIN_TORCH = (*builds.COMPANIONS, "xformers", "vllm")
+
+
+class Stage:
+    def __init__(self, files: Files, platform: Platform) -> None:
+        self.files, self.paste, self.platform = files, files.paste, platform
+        self.base = Notes("Dockerfile", "dockerfile")
+        self.from_line = 0
+        self.packages: dict[str, Package] = {}
+        self.variables: dict[str, str] = {}
+        self.environment: dict[str, tuple[str, int]] = {}
+        """The variables that ENV leaves in the image, each with its line."""
+        self.unread: dict[str, str] = {}
+        self._scripts = 0
+
+    def skip(self, line: int, why: str) -> None:
+        self.unread.setdefault(f"{self.paste.name}:{line}", why)
+
+    def copy(self) -> Stage:
+        return copy.deepcopy(self, {id(self.paste): self.paste})
+
+    def start_from(self, image: str, line: int, machine: str | None) -> None:
+        self.base.state("host.os", "linux")
+        self.base.state("host.machine", machine)
+        torch = Package("torch", None, line, file=self.paste.name)
+        self.from_line = line
+        self.packages = {package.name: package for package in bases.describe(image, self.base, torch)}
+
+    def notes(self) -> Notes:
+        self.base.packages = list(self.packages.values())
+        if "torch" not in self.packages:
+            self.base.unknown.setdefault(
+                "torch", f"{self.paste.name} neither installs it nor names an image that has it"
+            )
+        if self.environment:
+            self._state_variables()
+        self.paste.unread |= self.unread
+        return self.base
+
+    def _state_variables(self) -> None:
+        """A value that depends on the base image or a build argument is not known, but for what a path adds."""
+        from envaudit.machine.software.system import bearing_variables
+
+        known = {}
+        for name, (value, line) in self.environment.items():
+            if "$" not in value:
+                known[name] = value
+            elif name.endswith("PATH"):
+                known[name] = ":".join(folder for folder in value.split(":") if "$" not in folder)
+            elif name == "CUDA_VISIBLE_DEVICES":
+                self.skip(line, f"it sets {name} to a variable that has no value here")
+        self.base.state("host.variables", bearing_variables(known) or None)
+
+    def run(self, instruction: Instruction) -> None:
+        folder = self.files.folder
+        self.files.mount(expand(instruction.text, self.variables))
+        for command in commands(re.sub(r"--(?:mount|network|security)=\S+", "", instruction.text), instruction.line):
+            self._execute(command)
+        self.files.folder = folder
+
+    def _execute(self, command: Command) -> None:
+        if len(command.words) == 3 and command.words[0].endswith("sh") and command.words[1].endswith("c"):
+            for inner in commands(command.words[2], command.lines[2]):
+                self._execute(inner._replace(conditional=inner.conditional or command.conditional))
+            return
+        if all(re.match(r"\w+=|export$", word) for word in command.words):
+            for name, _, value in (word.partition("=") for word in command.words):
+                self.variables[name] = f"${name}" if command.conditional else bounded(expand(value, self.variables))
+            return
+        expanded = [(expand(word, self.variables), word, line) for word, line in zip(*command[:2], strict=True)]
+        placed = [(part, line) for text, word, line in expanded for part in (text.split() if text != word else [text])]
+        words = [word for word, _ in placed]
+        if words:
+            self.files.note_changes(words)
+        if words and words[0] not in ("echo", "printf") and not words[0].startswith("#"):
+            self._dispatch(placed, words, command)
+
+    def _dispatch(self, placed: list[tuple[str, int]], words: list[str], command: Command) -> None:
+        text, line = " ".join(words), command.lines[0]
+        verbs = ("install", "uninstall", "create", "sync", "add")
+        verb = next((index for index, word in enumerate(words) if word in verbs), 0)
+        before, arguments = words[:verb], placed[verb + 1 :]
+        files = next((names for tool, names in _FROM_A_FILE.items() if re.search(rf"\b{tool}\b", text)), ())
+        if words[0] == "cd":
+            self.files.enter(words[-1])
+        elif (yaml := re.search(r"(?:conda|mamba) .*[ =](\S+\.ya?ml)\b", text)) and (files or verb):
+            self._install_from([yaml[1]], command)
+        elif files:
+            self._install_from(files, command)
+        elif re.search(r"\bsetup\.py (?:\S+ )*(?:install|develop)\b", text):
+            self._pip_install([(".", line)], [], command)
+        elif option := re.search(r"config (?:--\w+ )?set \w+\.((?:extra-)?index-url) (\S+)", text):
+            self.variables[f"PIP_{option[1].upper().replace('-', '_')}"] = option[2]
+        elif any(map(_PIP.fullmatch, before)) and words[verb] == "uninstall":
+            for word in words[verb + 1 :]:
+                self.packages.pop(normalise(word), None)
+        elif any(map(_PIP.fullmatch, before)) and words[verb] == "sync":
+            listed = [word for option, word, _ in _arguments(arguments) if not option]
+            self._pip_install(
+                [(f"--requirement={word}" if word in listed else word, at) for word, at in arguments], before, command
+            )
+        elif "xargs" in before and any(_PIP.fullmatch(word) or _CONDA.fullmatch(word) for word in before):
+            self.skip(line, "it installs what another command prints")
+        elif any(map(_PIP.fullmatch, before)) or (words[verb] == "add" and before[-1:] == ["uv"]):
+            self._pip_install(arguments, before, command)
+        elif words[verb] == "add" and before[-1:] in (["poetry"], ["pdm"], ["pixi"]):
+            self.skip(line, f"`{before[-1]} add` is not followed; give the lock file as a second --from")
+        elif any(map(_CONDA.fullmatch, before)) and words[verb] in ("install", "create"):
+            self._conda_install(arguments, command)
+        elif script := re.match(r"(?:\w+=\S* )*(?:(?:\S*/)?(?:ba)?sh (?:-\w+ )*|source |\. )?(\S+\.sh)(?!\S)", text):
+            self._run_script(script[1], command)
+
+    def _run_script(self, path: str, command: Command) -> None:
+        """One that the build context supplies. Others come with the base image or an installer."""
+        is_copied = any(source.endswith(path.rpartition("/")[2]) for source, _ in self.files.copies)
+        if not (is_copied or self.files.locate(path) or self.files.written.get(self.files.absolute(path))):
+            return
+        try:
+            self._scripts += 1
+            if self._scripts > _MAX_SCRIPTS:
+                raise Unreadable(f"is past the limit of {_MAX_SCRIPTS} scripts")
+            text = re.sub(r"(?m)(?:^|\s)#.*", "", "\n".join(self.files.open(path).lines)).replace("\\\n", SOFT_BREAK)
+        except Unreadable as error:
+            self.skip(command.lines[0], f"it runs {named(path)}, which {error}")
+            return
+        folder = self.files.folder
+        for inner in commands(text, 0):
+            self._execute(
+                Command(inner.words, command.lines[:1] * len(inner.words), inner.conditional or command.conditional)
+            )
+        self.files.folder = folder
+
+    def _install_from(self, names: Sequence[str], command: Command) -> None:
+        """What the first of these files that is there lists."""
+        name = next((each for each in names if self.files.locate(each)), names[0])
+        try:
+            file = self.files.open(name)
+            found = [notes for reader in _DOCUMENTS for notes in reader(file, self._platform())]
+            if not found:
+                raise Unreadable("is of no kind that can be read")
+        except (Unreadable, InputError) as error:
+            why = f"installs from {named(name)}, which {error if isinstance(error, Unreadable) else 'is damaged'}"
+            self.skip(command.lines[0], f"it {why}")
+            self._doubt_torch(command.lines[0], why)
+            return
+        self.unread |= file.unread
+        self.base.facts.update(found[0].facts)
+        self._install(found[0].packages, command)
+
+    def _platform(self) -> Platform:
+        python = self.base.facts.get("python.version")
+        return self.platform._replace(python=str(python) if python else None)
+
+    def _pip_install(self, arguments: list[tuple[str, int]], before: list[str], command: Command) -> None:
+        request, switches = self._request(arguments, before, command.lines[0]), {word for word, _ in arguments}
+        if "--no-deps" not in switches:
+            self._read_projects(request)
+        specifiers = {each.package.name: each.specifier for each in request.wanted if not each.direct}
+        forced = bool(switches & {"--force-reinstall", "--reinstall", "-I", "--ignore-installed"})
+        upgrade = bool(switches & {"-U", "--upgrade"})
+        new = [
+            package
+            for package in request.packages(self._platform(), self.paste.name)
+            if forced or not self._is_satisfied(package, specifiers.get(package.name), upgrade)
+        ]
+        self._install(new, command)
+        if "--no-deps" not in switches and "torch" not in {each.package.name for each in request.wanted}:
+            self._follow_pins(new)
+        self.unread |= request.unread_places()
+
+    def _request(self, arguments: list[tuple[str, int]], before: list[str], line: int) -> Request:
+        request = Request()
+        variables = {**self.variables, **{word.partition("=")[0]: word.partition("=")[2] for word in before}}
+        implied = [
+            (option, value, line)
+            for variable, option in _INDEX_VARIABLES.items()
+            for value in variables.get(variable, "").split()
+        ]
+        for option, value, at in [*implied, *_arguments(arguments)]:
+            if option in ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints"):
+                request.include(value, self.files.open, f"{self.paste.name}:{at}", constraint="-c" in option)
+            elif option in ("--group", "--override", "--overrides"):
+                self.skip(at, f"{option} is not followed")
+            elif not request.add(f"{option} {value}".strip(), self.paste, at) and option in ("", "-e", "--editable"):
+                self._note_unreadable(value, at, request)
+        return request
+
+    def _read_projects(self, request: Request) -> None:
+        """A folder on the command line is in the image. One in a requirements file is beside that file."""
+        typed = [(text, line) for text, paste, line in request.folders if paste is self.paste]
+        request.folders = [each for each in request.folders if each[1] is not self.paste]
+        for text, line in typed:
+            path, bracket, extras = text.partition("[")
+            if address := self.files.repository_of(path):
+                request.add(f"git+{address}", self.paste, line)
+            elif folder := self.files.project_folder(path):
+                request.add_project(folder + bracket + extras, self.paste, f"{self.paste.name}:{line}")
+            else:
+                self.skip(
+                    line, f"it installs the project in {named(path, 'a folder')}, which is not in the build context"
+                )
+        request.read_projects()
+
+    def _note_unreadable(self, word: str, line: int, request: Request) -> None:
+        """`torch==$(cat version)`, `$PACKAGES` or `/wheels/*`."""
+        if name := re.match(r"([A-Za-z][\w.-]*)(?:\[[\w,-]*\])?[=<>~].*[$`]", word):
+            request.add(f"{name[1]}==$VERSION", self.paste, line)
+        else:
+            self.skip(line, _why_unreadable(word))
+
+    def _is_satisfied(self, package: Package, specifier: str | None, upgrade: bool) -> bool:
+        """pip leaves a package alone if it already fits."""
+        present = self.packages.get(package.name)
+        if present is None or specifier is None or (upgrade and not package.version):
+            return False
+        return not specifier or markers.satisfies(present.version or "", specifier)
+
+    def _follow_pins(self, new: list[Package]) -> None:
+        """A package that requires another torch makes pip replace the one that is there."""
+        torch = self.packages.get("torch")
+        if not torch or not torch.version:
+            return
+        for package in (each for each in new if each.name in _PIN_TORCH):
+            release = Matrices(()).companions.find(package.name, package.version or "")
+            in_image = package.name in ("torchvision", "torchaudio") and torch.line == self.from_line
+            already_there = in_image and not package.version
+            if not already_there and not (release and release.accepts(release_numbers(torch.version))):
+                self._doubt_torch(
+                    package.line or 0, f"installs {package.name}, which may bring another torch", package.file
+                )
+
+    def _conda_install(self, arguments: list[tuple[str, int]], command: Command) -> None:
+        found = Notes("conda install")
+        wanted = []
+        for option, value, at in _arguments(arguments):
+            if option in ("-f", "--file"):
+                wanted += self._conda_file(value, at)
+            elif not option and (package := conda_requirement(value, self.paste.name, at)):
+                wanted.append(package)
+            elif not option and (name := re.match(r"(?:\S+::)?([\w.-]+)[=<>].*\$", value)):
+                why = "has a version that a variable names"
+                unknown = conda_package(name[1], None, None, None, at)
+                wanted.append(unknown._replace(doubt=f"{self.paste.name}:{at} {why}", unread=why))
+            elif not option:
+                self.skip(at, _why_unreadable(value))
+        add_packages(found, wanted)
+        self.base.facts.update(found.facts)
+        self._install(
+            [each for each in found.packages if each.specifier != "" or each.name not in self.packages], command
+        )
+
+    def _conda_file(self, path: str, line: int) -> list[Package]:
+        try:
+            file = self.files.open(path)
+        except Unreadable as error:
+            self.skip(line, f"it installs from {named(path)}, which {error}")
+            return []
+        lines = logical_lines(file, range(len(file.lines)))
+        listed = {at: conda_requirement(text.partition(" #")[0], file.name, file.numbers[at]) for at, text in lines}
+        if not all(listed.values()):
+            self.skip(line, f"it installs from {named(path)}, which has lines that are not dependencies")
+        return [package for package in listed.values() if package]
+
+    def _install(self, packages: list[Package], command: Command) -> None:
+        for package in packages:
+            if command.conditional:
+                doubt = f"{self.paste.name}:{command.lines[0]} installs it only under a condition"
+                package = Package(
+                    package.name,
+                    None,
+                    package.line,
+                    doubt=doubt,
+                    file=package.file,
+                    unread="is installed only under a condition",
+                )
+            self.packages[package.name] = package
+
+    def _doubt_torch(self, line: int, why: str, file: str | None = None) -> None:
+        file = file or self.paste.name
+        self.packages["torch"] = Package("torch", None, line, doubt=f"{file}:{line} {why}", file=file)
+
+
+def _why_unreadable(word: str) -> str:
+    if "$" in word or "`" in word:
+        return "it installs what a variable or a command names"
+    return "it installs files by a pattern" if "*" in word else "it names something that is not a valid requirement"
+
+
+def _arguments(words: list[tuple[str, int]]) -> Iterator[tuple[str, str, int]]:
+    """Each option that has a value, and each operand under the option "", with its line."""
+    remaining = iter(words)
+    for word, line in remaining:
+        option, equals, value = word.partition("=")
+        if redirection := re.match(r"\d?(?:>>?|<<?-?)(.*)", word):
+            if not redirection[1]:
+                next(remaining, None)
+        elif word.startswith("#"):
+            return
+        elif not word.startswith("-"):
+            yield "", word, line
+        elif re.fullmatch(r"-[rc]\S*\.\w+", word):
+            yield word[:2], word[2:], line
+        elif re.fullmatch(r"-[qUv]+[re]", word):
+            yield f"-{word[-1]}", next(remaining, ("", line))[0], line
+        elif _TAKES_A_VALUE.fullmatch(option):
+            yield option, value if equals else next(remaining, ("", line))[0], line

@@ -1,0 +1,166 @@
+"""A Dockerfile's instructions, their variables, and the shell commands in a RUN."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from envaudit.model.secrets import is_credential
+from envaudit.text.paste import Paste
+
+_KEYWORDS = "FROM|RUN|CMD|LABEL|MAINTAINER|EXPOSE|ENV|ADD|COPY|ENTRYPOINT|VOLUME|USER|WORKDIR|ARG|ONBUILD|STOPSIGNAL"
+_INSTRUCTION = re.compile(rf"\s*({_KEYWORDS}|HEALTHCHECK|SHELL)(?:\s+|(?=\\$))(.*)", re.IGNORECASE)
+_FROM = re.compile(r"\s*FROM\s+(?:--\S+\s+)*(?P<image>[\w$\"]\S*)(?:\s+AS\s+\S+)?(?:\s+#.*)?", re.IGNORECASE)
+_HEREDOC = re.compile(r"(?<!<)<<-?\s*['\"]?([A-Za-z_]\w*)")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?:(:?[-+]|//?)([^${}]*))?\})")
+_WORD = re.compile(r"""(?:"(?:[^"\\]|\\.)*"|'[^']*'|\$\([^()]*\)|\\.|[^\s;&|()"'\\])+|&&|\|\||[;&|()\n]""")
+_MAX_VALUE = 8192
+_MAX_GAP = 100
+"""So many lines of other text end a Dockerfile."""
+SOFT_BREAK = "\r"
+"""Stands where a line was continued, so that a word's line can be counted."""
+
+
+class Instruction(NamedTuple):
+    keyword: str
+    text: str
+    line: int
+    document: str = ""
+    """Its here-document, after as many empty lines as stand before it in the Dockerfile."""
+
+
+class Command(NamedTuple):
+    """One simple command."""
+
+    words: list[str]
+    lines: list[int]
+    """Of each word."""
+    conditional: bool
+
+
+def find_instructions(paste: Paste) -> tuple[list[Instruction], range]:
+    """The first Dockerfile in the text, and its lines."""
+    stop = 0
+    for index, line in enumerate(paste.lines):
+        if index >= stop and len(line) < 1000 and (match := _FROM.fullmatch(line)):
+            start = _first_argument(paste, index)
+            instructions, stop, invalid = _instructions(paste, start)
+            keywords = {instruction.keyword for instruction in instructions}
+            if "FROM" in keywords and (
+                keywords & {"RUN", "COPY", "CMD", "ENV"} or re.search(r"\w:[\w$]", match["image"])
+            ):
+                for at in (at for at in range(start) if re.match(r"(?:RUN|ENV|COPY) ", paste.lines[at])):
+                    paste.skip(at, "no valid FROM stands before it")
+                for at in invalid:
+                    paste.skip(at, "it is not an instruction of a Dockerfile")
+                return instructions, range(start, stop)
+    return [], range(0)
+
+
+def _first_argument(paste: Paste, start: int) -> int:
+    for index in reversed(range(start)):
+        line = paste.lines[index].strip()
+        if line.upper().startswith("ARG "):
+            start = index
+        elif index in paste.breaks or (line and not line.startswith("#") and "=" not in line):
+            break
+    return start
+
+
+def _instructions(paste: Paste, index: int) -> tuple[list[Instruction], int, list[int]]:
+    """The instructions from here on, the index after them, and the lines among them that are none."""
+    instructions, lines, stop = [], paste.lines, index
+    is_whole_file = bool(re.search(r"(?i)(?:docker|container)file[^/]*$", paste.name)) and not paste.breaks
+    invalid: list[int] = []
+    while index < len(lines) and paste.breaks.get(index) != "" and index - stop < _MAX_GAP:
+        match = _INSTRUCTION.fullmatch(lines[index])
+        is_after_other_text = bool(invalid) and invalid[-1] >= stop and not is_whole_file
+        if match and is_after_other_text and (match[1] == "FROM" or not match[1].isupper()):
+            break
+        if match:
+            text, document, stop = _continued(lines, index, match[2])
+            instructions.append(Instruction(match[1].upper(), text, paste.numbers[index], document))
+            index = stop
+            continue
+        if lines[index].strip()[:1] not in ("", "#") or index in paste.breaks:
+            invalid.append(index)
+        elif not invalid or invalid[-1] < stop:
+            stop = index + 1
+        index += 1
+    return instructions, stop, [at for at in invalid if at < stop or is_whole_file]
+
+
+def _continued(lines: list[str], index: int, first: str) -> tuple[str, str, int]:
+    """An instruction's text with its continuation lines and its script, its here-document, and the index after them."""
+    parts, index = [first], index + 1
+    while parts[-1].endswith("\\") and index < len(lines):
+        parts.append("\\" if lines[index].strip()[:1] in ("", "#") else lines[index])
+        index += 1
+    text = SOFT_BREAK.join(part.removesuffix("\\") for part in parts)
+    heredoc = _HEREDOC.search(text)
+    end = next((at for at in range(index, len(lines)) if lines[at].strip() == heredoc[1]), None) if heredoc else None
+    if end is None:
+        return text, "", index
+    is_script = re.fullmatch(r"(?:--\S+\s+)*(?:\S*sh(?: -\w+)*\s*)?<<\S+(?:\s+\S*sh\b.*)?", text)
+    body = [re.sub(r"(?:^|\s)#.*", "", line) for line in lines[index:end]] if is_script else []
+    document = "\n" * index + "\n".join(lines[index:end])
+    return "\n".join([text, *body]).replace("\\\n", SOFT_BREAK), document, end + 1
+
+
+def expand(text: str, variables: Mapping[str, str]) -> str:
+    """With the variables that have values filled in. The others stay as written."""
+
+    def value(match: re.Match[str]) -> str:
+        found, operator, word = variables.get(match[1] or match[2]), match[3] or "", match[4] or ""
+        if operator.endswith("-"):
+            return found or word
+        if operator.endswith("+"):
+            return word if found else ""
+        if found is not None and operator:
+            old, _, new = word.partition("/")
+            return bounded(found.replace(old.lstrip("\\"), new, -1 if operator == "//" else 1))
+        return match[0] if found is None else found
+
+    return _VARIABLE.sub(value, text, 1000)
+
+
+def bounded(value: str) -> str:
+    """A value past the limit is as one that is not known."""
+    return value if len(value) <= _MAX_VALUE else "$TOO_LONG"
+
+
+def _unquoted(word: str) -> str:
+    return re.sub(r""""((?:[^"\\]|\\.)*)"|'([^']*)'|\\(.)""", lambda match: "".join(filter(None, match.groups())), word)
+
+
+def assignments(instruction: Instruction, variables: Mapping[str, str]) -> Iterator[tuple[str, str | None]]:
+    """What an ARG or an ENV sets. An ARG with no default has None. A credential is never filled in."""
+    words = [_unquoted(word) for word in _WORD.findall(expand(instruction.text, variables))]
+    if instruction.keyword == "ENV" and words and "=" not in words[0]:
+        words = [f"{words[0]}={' '.join(words[1:])}"]
+    for word in words:
+        name, equals, value = word.partition("=")
+        value = f"${name}" if is_credential(name, value) else value
+        yield name, bounded(value) if equals else None
+
+
+def commands(text: str, line: int) -> Iterator[Command]:
+    """The simple commands of a shell script, as far as `&&`, `;`, `||`, `if` and `case` go."""
+    if text.lstrip().startswith('["'):  # The exec form.
+        text = re.sub(r'"\s*,\s*"', '" "', text.strip().strip("[]"))
+    words: list[str] = []
+    lines: list[int] = []
+    depth, alternative, position = 0, False, 0
+    for match in _WORD.finditer(text + "\n"):
+        line += len(re.findall("[\r\n]", text[position : match.start()]))
+        position, word = match.start(), match[0]
+        if word in ("&&", "||", ";", "&", "|", "(", ")", "\n"):
+            if words:
+                yield Command(words, lines, depth > 0 or alternative)
+            words, lines, alternative = [], [], word == "||"
+        elif not words and word in ("if", "case", "fi", "esac"):
+            depth += 1 if word in ("if", "case") else -1
+        elif words or word not in ("then", "else", "elif", "do", "{"):
+            words.append(_unquoted(word))
+            lines.append(line)

@@ -1,0 +1,39 @@
+"""nvidia-smi in all its forms, and what it prints when it fails."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from envaudit.text.interface import Notes, Platform
+from envaudit.text.machines import other_machines
+from envaudit.text.paste import Paste
+from envaudit.text.readers.smi import failures, query, rows, table
+
+
+def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
+    found = [
+        notes
+        for reader in (query.read_xml, query.read_text, table.read, table.read_list, rows.read, _read_version)
+        if (notes := _fullest(list(reader(paste)), paste))
+    ]
+    yield from failures.read(paste, found)
+    yield from found
+
+
+def _fullest(runs: list[Notes], paste: Paste) -> Notes | None:
+    """Of several runs, as in a log or under `watch`, the last that was not cut short."""
+    fullest = max(filter(None, reversed(runs)), key=lambda notes: len(notes.gpus or ()), default=None)
+    if fullest:
+        paste.unread |= other_machines(runs, fullest, paste.name)
+    return fullest
+
+
+def _read_version(paste: Paste) -> Iterator[Notes]:
+    """`nvidia-smi --version`, and the kernel module's own line in /proc/driver/nvidia/version."""
+    notes = Notes("nvidia-smi --version")
+    if start := re.search(r"NVIDIA-SMI version *:", paste.text):
+        query.state_driver(notes, paste, start.end(), start.end() + 600)
+    if module := re.search(r"NVRM version: NVIDIA UNIX [\w ]{1,60}? (\d{3}\.\d[\d.]*)", paste.text):
+        notes.state("driver.kernel_module", module[1], paste.number_at(module.start()))
+    yield notes

@@ -1,0 +1,81 @@
+"""Every reader over every text, and the results merged."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+from envaudit.model.errors import InputError
+from envaudit.model.snapshot import DECLARING_SOURCES, Environment, Host
+from envaudit.text.interface import Notes, Platform
+from envaudit.text.merge import merge
+from envaudit.text.paste import Paste
+from envaudit.text.readers import READERS
+from envaudit.text.stored import Input, read_stored
+from envaudit.text.to_snapshot import settle
+
+
+def read_all(inputs: Sequence[Input], target: Host | None) -> Environment:
+    assumed = _platform(target, Environment())
+    found = [_read(each, assumed, inputs) for each in inputs]
+    shown = _platform(target, reduce(merge, found, Environment()))
+    if shown != assumed:  # Markers are to be read for the machine that the inputs show.
+        found = [
+            _read(each, shown, inputs) if earlier.source in DECLARING_SOURCES else earlier
+            for each, earlier in zip(inputs, found, strict=True)
+        ]
+    # A whole list replaces all that an earlier file asked for, so it does not matter what was missed there.
+    last_whole = max((index for index, each in enumerate(found) if each.packages_complete), default=0)
+    found[:last_whole] = [
+        replace(each, unread={}) if each.source in DECLARING_SOURCES else each for each in found[:last_whole]
+    ]
+    return reduce(merge, found) if found else Environment()
+
+
+def _platform(target: Host | None, seen: Environment) -> Platform:
+    target, default = target or Host(), Platform()
+    return Platform(
+        target.os or seen.host.os or default.os,
+        target.machine or seen.host.machine or default.machine,
+        seen.python.version,
+    )
+
+
+def _read(source: Input, platform: Platform, inputs: Sequence[Input]) -> Environment:
+    name, text, on_disk = source
+    if stored := read_stored(text, name):
+        return stored
+    if not text.strip():
+        raise InputError(f"{name} is empty")
+    if text.count("\0", 0, 4096) > 8 or text.startswith("\x1f"):
+        raise InputError(f"{name} is not text; for an image archive, use --image")
+    paste = Paste(text, name, on_disk, [each for each in inputs if each is not source])
+    paste.unread |= dict.fromkeys(_appended(text, name), "it was added to a UTF-16 file in another encoding")
+    notes: list[Notes] = []
+    for reader in READERS:
+        notes += filter(None, reader(paste, platform))
+        paste.recognised = bool(notes)
+    if not notes:
+        raise InputError(f"{name} {_why_unknown(text)}")
+    return settle(notes, name, paste.unread)
+
+
+def _appended(text: str, name: str) -> Iterator[str]:
+    """The places where UTF-16 has taken lines of ASCII, two bytes at a time, for other characters."""
+    for run in re.finditer("[^\0-\xff\ufffd]{4,}(\ufffd?)", text):
+        data = run[0].rstrip("\ufffd").encode("utf-16-le", "replace")
+        if len(set(run[0])) > 3 and re.fullmatch(rb"[\t\r\n -~]+", data) and (run[1] or b"\n" in data[-2:]):
+            number = text.count("\n", 0, run.start()) + 1
+            yield f"{name}:{number}"
+            return
+
+
+def _why_unknown(text: str) -> str:
+    if text.lstrip().startswith(("{", "[{", "[]")):
+        return "is not an envaudit snapshot or report (it has no schema_version), and is text of no known kind"
+    return (
+        "is text of no known kind: --from reads a snapshot, the output of collect_env, nvidia-smi, nvcc, pip or conda, "
+        "a training tool's banner, a requirements or lock file, pyproject.toml, environment.yml, or a Dockerfile"
+    )
