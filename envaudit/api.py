@@ -264,11 +264,11 @@ def fleet(
     `with_`, `without`, `driver`, `gpus` and `software` ask what if. `fixes` asks for each configuration's repair, and
     `builds`, like any what-if, for the fewest torch builds that cover the fleet.
     """
-    from envaudit.fleet.change import Change
+    from envaudit.fleet.change import FleetChange
     from envaudit.fleet.survey import survey
 
     knowledge = knowledge or load_knowledge()
-    change = Change.of(_several(with_), _several(without), driver, _several(gpus), software)
+    change = FleetChange.of(_several(with_), _several(without), driver, _several(gpus), software)
     return survey(
         _several(paths),
         knowledge,

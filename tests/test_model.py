@@ -1,13 +1,13 @@
 import copy
 import dataclasses
 import pickle
+from dataclasses import dataclass
 
 import pytest
 
 from envaudit.model.architectures import Coverage, coverage, describe
 from envaudit.model.documents import read_environment, snapshot_document
 from envaudit.model.errors import InputError
-from envaudit.model.record import record
 from envaudit.model.versions import is_prerelease, numbers, tagged_cuda
 from tests.support import environment, server
 
@@ -97,7 +97,7 @@ def test_a_wrong_snapshot_names_its_fault(stored, message):
         read_environment(stored)
 
 
-@record
+@dataclass(frozen=True)
 class Pair:
     """Of a name and anything."""
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 import struct
 
-from envaudit.elf.headers import AARCH64, X86_64, Elf, Unreadable
+from envaudit.elf.headers import AARCH64, X86_64, Elf, UnreadableElf
 from envaudit.elf.symbols import Symbols
 
 _MAX_FUNCTION_BYTES = 4096
@@ -27,7 +27,7 @@ def constants_in(symbols: Symbols, function: str, *, callees: bool = False) -> s
     for distance in calls if callees else ():
         try:
             start = elf.offset(address + distance)
-        except Unreadable:
+        except UnreadableElf:
             continue
         numbers |= scan(elf.data[start : start + _CALLEE_BYTES])[0]
     return numbers

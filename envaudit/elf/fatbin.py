@@ -20,7 +20,7 @@ _MAX_PADDING, _MAX_ENTRIES = 4096, 200_000
 
 
 def fat_binaries(elf: Elf) -> Iterator[list[str]]:
-    """The targets of each in turn, such as `sm_86`, `sm_90a` and `compute_120`. Raises `Unreadable`."""
+    """The targets of each in turn, such as `sm_86`, `sm_90a` and `compute_120`. Raises `UnreadableElf`."""
     section = elf.section(".nv_fatbin")
     if section is None:
         return

@@ -31,11 +31,11 @@ _DF_BIND_NOW, _DF_1_NOW, _DF_1_NODEFLIB = 0x8, 0x1, 0x800
 _MAX_DYNAMIC_ENTRIES = 4096
 
 
-class Unreadable(Exception):
+class UnreadableElf(Exception):
     """A file cannot be made sense of, so whatever depends on it is unknown. The message names it."""
 
 
-class Foreign(Unreadable):
+class Foreign(UnreadableElf):
     """An ELF file for another kind of machine."""
 
 
@@ -51,7 +51,7 @@ class Span(NamedTuple):
 
 
 class Elf:
-    """One executable or shared library. Anything here may raise `Unreadable`."""
+    """One executable or shared library. Anything here may raise `UnreadableElf`."""
 
     def __init__(self, data: mmap.mmap | bytes, path: str) -> None:
         self.data = data
@@ -78,8 +78,8 @@ class Elf:
             data = _mapped(file)
         return _PartialElf(data, path, fs, left_out) if left_out else cls(data, path)
 
-    def malformed(self, what: str = "is malformed") -> Unreadable:
-        return Unreadable(f"{self.path} {what}")
+    def malformed(self, what: str = "is malformed") -> UnreadableElf:
+        return UnreadableElf(f"{self.path} {what}")
 
     def span(self, start: int, size: int) -> Span:
         if start + size > len(self.data):
@@ -223,7 +223,7 @@ class _PartialElf(Elf):
         """Without their names, which may lie in a part that was left out."""
         try:
             sections = list(self.records(_SECTION_KIND, self._sections_at, self._sections))
-        except Unreadable:
+        except UnreadableElf:
             return []
         return [Span(*at) for kind, *at in sections if kind != _SHT_NOBITS]
 
@@ -233,9 +233,9 @@ def _reading(path: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Unreadable(f"{path} cannot be read: {error.strerror or error}") from None
+        raise UnreadableElf(f"{path} cannot be read: {error.strerror or error}") from None
     except ValueError:
-        raise Unreadable(f"{path} is empty") from None
+        raise UnreadableElf(f"{path} is empty") from None
 
 
 def _mapped(file: BinaryIO) -> mmap.mmap:

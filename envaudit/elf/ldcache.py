@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from envaudit.elf.headers import Unreadable
+from envaudit.elf.headers import UnreadableElf
 from envaudit.files import FileSystem
 
 _OLD_MAGIC, _MAGIC = b"ld.so-1.7.0", b"glibc-ld.so.cache1.1"
@@ -14,7 +14,7 @@ _MAX_BYTES, _MAX_PATH_BYTES = 16 << 20, 4096
 
 
 class LdCache:
-    """The system's index of libraries. An absent one is empty, and one that makes no sense raises `Unreadable`."""
+    """The system's index of libraries. An absent one is empty, and one that makes no sense raises `UnreadableElf`."""
 
     def __init__(self, fs: FileSystem, path: str) -> None:
         try:
@@ -23,19 +23,19 @@ class LdCache:
         except (FileNotFoundError, NotADirectoryError):
             data = b""
         except OSError as error:
-            raise Unreadable(f"{path} cannot be read: {error.strerror or error}") from None
+            raise UnreadableElf(f"{path} cannot be read: {error.strerror or error}") from None
         try:
             if data.startswith(_OLD_MAGIC):  # Before glibc 2.32 the present format followed an older one.
                 end = _OLD_HEADER.size + _OLD_HEADER.unpack_from(data)[0] * _OLD_ENTRY_BYTES
                 data = data[end + -end % 8 :] or data
             if data and not data.startswith(_MAGIC):
-                raise Unreadable(f"{path} is in a format that is not known")
+                raise UnreadableElf(f"{path} is in a format that is not known")
             count = _HEADER.unpack_from(data)[0] if data else 0
             entries = list(_ENTRY.iter_unpack(data[_HEADER.size :][: count * _ENTRY.size]))
         except struct.error:
-            raise Unreadable(f"{path} is malformed") from None
+            raise UnreadableElf(f"{path} is malformed") from None
         if len(entries) < count:
-            raise Unreadable(f"{path} is truncated")
+            raise UnreadableElf(f"{path} is truncated")
         self._data = data
         # Copies for particular processors have the same symbols as the plain one, and come last.
         self._entries = [(key, value) for key, value, hardware in entries if not hardware]

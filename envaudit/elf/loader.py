@@ -13,7 +13,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from envaudit.elf.headers import Foreign, Unreadable
+from envaudit.elf.headers import Foreign, UnreadableElf
 from envaudit.elf.search import SEPARATORS, Loaded, Place, System
 from envaudit.elf.symbols import Symbols, Version, gnu_hash
 
@@ -45,7 +45,7 @@ class Opened(NamedTuple):
 
 
 class Process:
-    """A program that has started. Its methods raise `Unreadable` where a file keeps them from an answer."""
+    """A program that has started. Its methods raise `UnreadableElf` where a file keeps them from an answer."""
 
     def __init__(self, system: System, variables: Mapping[str, str]) -> None:
         self.system = system
@@ -63,7 +63,7 @@ class Process:
     def _start(self, preloads: list[str]) -> None:
         interpreter = self.system.interpreter
         if self._map(interpreter, self.program, None) is None:
-            raise Unreadable(f"{interpreter}, the dynamic loader, is not there")
+            raise UnreadableElf(f"{interpreter}, the dynamic loader, is not there")
         first = [self.program]
         for item in filter(None, [*preloads, *self.system.preloads]):
             with suppress(Foreign):  # The loader passes over what it cannot preload.
@@ -72,7 +72,7 @@ class Process:
                     first.append(file)
         closure, faults = self._map_needs(first, set())
         if faults:
-            raise Unreadable(f"{self.program.path} would not start: {faults[0].text}")
+            raise UnreadableElf(f"{self.program.path} would not start: {faults[0].text}")
         self._scope = dict.fromkeys(closure)
 
     def _refuses_executable_stacks(self, tunables: str) -> bool:
@@ -102,7 +102,7 @@ class Process:
                     return symbols, place
             except Foreign as error:
                 foreign = foreign if place.found_by in ("ld.so.cache", "default") else error
-            except Unreadable:
+            except UnreadableElf:
                 # The loader goes on past a file that this user may not open.
                 fs = self.system.fs
                 if not (fs.live and place.found_by == "LD_LIBRARY_PATH" and place.path in fs.refused):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from envaudit.elf.headers import AARCH64, X86_64, Elf, Foreign, Unreadable
+from envaudit.elf.headers import AARCH64, X86_64, Elf, Foreign, UnreadableElf
 from envaudit.elf.ldcache import LdCache
 from envaudit.elf.symbols import Symbols
 from envaudit.files import FileSystem
@@ -57,24 +57,24 @@ class System:
         try:
             self.executable = fs.realpath(executable)
         except OSError as error:
-            raise Unreadable(f"{executable} cannot be read: {error.strerror or error}") from None
+            raise UnreadableElf(f"{executable} cannot be read: {error.strerror or error}") from None
         self.program = Symbols(Elf.open(fs, self.executable))
         self.machine: int = self.program.elf.machine
         self.interpreter = self.program.elf.interpreter or ""
         if not self.interpreter or "ld-musl" in self.interpreter:
-            raise Unreadable(f"{executable} does not use glibc's loader")
+            raise UnreadableElf(f"{executable} does not use glibc's loader")
 
     def read(self, path: str) -> Symbols | None:
-        """The library at a path; None where there is nothing. Raises `Unreadable`, or `Foreign` for another machine."""
+        """The library at a path, if any. Raises `UnreadableElf`, or `Foreign` for another machine."""
         path = path if path.startswith("/") else f"{self.cwd}/{path}"
         try:
             status = self.fs.stat(path)
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         except OSError as error:
-            raise Unreadable(f"{path} cannot be read: {error.strerror or error}") from None
+            raise UnreadableElf(f"{path} cannot be read: {error.strerror or error}") from None
         if not stat.S_ISREG(status.mode):
-            raise Unreadable(f"{path} is not a regular file")
+            raise UnreadableElf(f"{path} is not a regular file")
         if status.identity not in self._files:
             elf = Elf.open(self.fs, path)
             if elf.machine != self.machine:

@@ -55,7 +55,7 @@ class Version(NamedTuple):
 
 
 class Symbols:
-    """The dynamic symbols of one file. Anything here may raise `Unreadable`."""
+    """The dynamic symbols of one file. Anything here may raise `UnreadableElf`."""
 
     def __init__(self, elf: Elf) -> None:
         self.elf = elf

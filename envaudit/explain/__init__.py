@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from envaudit.explain.candidates import Suspect, Symptom, all_suspects, rule_id, symptoms_of
+from envaudit.explain.candidates import PossibleCause, Symptom, all_suspects, rule_id, symptoms_of
 from envaudit.explain.causes import Lead, causes_of, foretold, leads
 from envaudit.explain.first_error import Story, log_line, story_of
 from envaudit.explain.lines import Kind
@@ -78,7 +78,7 @@ def _others(events: Sequence[Event], story: Story) -> list[Event]:
     return sorted(telling_first[:_MOST_OTHER_LINES], key=lambda each: each.line)
 
 
-def _similar_ids(text: object, suspects: Sequence[Suspect]) -> Iterator[str]:
+def _similar_ids(text: object, suspects: Sequence[PossibleCause]) -> Iterator[str]:
     if isinstance(text, str) and re.fullmatch(_ID, text.strip()):
         close = get_close_matches(text.strip(), {each.id for each in suspects}, cutoff=0.7)
         yield "No rule or entry has this id." + (f" The nearest: {', '.join(close)}." if close else "")

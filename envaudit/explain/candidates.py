@@ -12,21 +12,21 @@ from envaudit.knowledge.entries import Entry, SafePattern
 from envaudit.rules import all_rules
 from envaudit.rules.rule import Rule
 
-Suspect = Rule | Entry
+PossibleCause = Rule | Entry
 
 
-def all_suspects(knowledge: Knowledge) -> list[Suspect]:
+def all_suspects(knowledge: Knowledge) -> list[PossibleCause]:
     return [*all_rules(), *knowledge.entries]
 
 
-def rule_id(suspect: Suspect) -> str:
+def rule_id(suspect: PossibleCause) -> str:
     return suspect.id if isinstance(suspect, Rule) else suspect.rule
 
 
 class Symptom:
     """One pattern of one suspect."""
 
-    def __init__(self, suspect: Suspect, position: int, regex: str) -> None:
+    def __init__(self, suspect: PossibleCause, position: int, regex: str) -> None:
         self.suspect = suspect
         self.position = position
         """A suspect's likeliest symptom comes first."""
@@ -46,7 +46,7 @@ class Symptom:
         return found.span() if found else None
 
 
-def symptoms_of(suspects: Iterable[Suspect]) -> list[Symptom]:
+def symptoms_of(suspects: Iterable[PossibleCause]) -> list[Symptom]:
     return [Symptom(each, *pair) for each in suspects for pair in enumerate(text.regex for text in each.symptoms)]
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envaudit.explain.candidates import Suspect, rule_id
+from envaudit.explain.candidates import PossibleCause, rule_id
 from envaudit.explain.scan import Event
-from envaudit.explain.verify import Ruling, rule_on
+from envaudit.explain.verify import Verification, rule_on
 from envaudit.knowledge.entries import Entry, SafePattern, components
 from envaudit.knowledge.entries.entry import AnyOf
 from envaudit.model.explanation import Cause
@@ -26,7 +26,7 @@ which hold for few environments, and those over a site's."""
 class Lead(NamedTuple):
     """A suspect, and the line that points to it."""
 
-    suspect: Suspect
+    suspect: PossibleCause
     event: Event | None = None
 
 
@@ -72,7 +72,7 @@ def causes_of(ranked: Iterable[Lead], case: Case | None) -> list[Cause]:
     """One for each rule id. With an environment, those ruled in come first and those ruled out last."""
     causes = []
     for suspect, event in ranked:
-        ruling = rule_on(suspect, case, event.text if event else "") if case else Ruling("possible")
+        ruling = rule_on(suspect, case, event.text if event else "") if case else Verification("possible")
         cause = _of_rule(suspect, ruling) if isinstance(suspect, Rule) else _of_entry(suspect, case)
         line = event.line if event else None
         causes.append(replace(cause, status=ruling.status, evidence=ruling.evidence, line=line))
@@ -96,7 +96,7 @@ def _with_entry(cause: Cause, same: Cause) -> Cause:
     return replace(cause, entries=entries, dead_ends=dead_ends, sources=sources)
 
 
-def _of_rule(rule: Rule, ruling: Ruling) -> Cause:
+def _of_rule(rule: Rule, ruling: Verification) -> Cause:
     hit = ruling.hit
     return Cause(
         rule=rule.id,

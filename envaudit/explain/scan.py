@@ -72,7 +72,7 @@ class _Rank:
     """The last marker since then."""
 
 
-class _Block:
+class _Chunk:
     """Some lines of the log, and the start of what follows them."""
 
     def __init__(self, text: str, following: str, first_line: int) -> None:
@@ -99,7 +99,7 @@ class Scanner:
         self._events: dict[object, Event] = {}
         self._kept: dict[tuple[Kind, bool], list[object]] = {}
         self._ranks: dict[int | None, _Rank] = {}
-        self._block = _Block("", "", 1)
+        self._block = _Chunk("", "", 1)
         self._endings: dict[int, int] = {}
         """The lines that end tracebacks, and where in each the exception begins."""
         self._latest: dict[Event, tuple[str, Reading, bool]] = {}
@@ -108,7 +108,7 @@ class Scanner:
     def scan(self, pieces: Iterable[str]) -> list[Event]:
         """In the order of their first lines."""
         for text, following in pairwise(chain(map(without_colours, _blocks(pieces)), [""])):
-            self._block = _Block(text, following, self._block.end)
+            self._block = _Chunk(text, following, self._block.end)
             for number, (line, candidates) in self._telling_lines():
                 if len(line) <= _WINDOW and "\r" not in line.rstrip("\r"):
                     self._examine(line.rstrip("\r"), number, candidates, self._endings.pop(number, None))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
-from envaudit.explain.candidates import Suspect
+from envaudit.explain.candidates import PossibleCause
 from envaudit.knowledge.entries import Entry, Fit
 from envaudit.model.explanation import Status
 from envaudit.model.packages import COMPANIONS
@@ -83,7 +83,7 @@ DECIDED_BY = {
 else by its family, else only on a live machine."""
 
 
-class Ruling(NamedTuple):
+class Verification(NamedTuple):
     status: Status
     evidence: tuple[str, ...] = ()
     hit: Hit | None = None
@@ -96,7 +96,7 @@ class _UsingEverything(Case):
         return True
 
 
-def rule_on(suspect: Suspect, case: Case, error: str) -> Ruling:
+def rule_on(suspect: PossibleCause, case: Case, error: str) -> Verification:
     env = _with_ranges_unknown(case.env)
     if isinstance(suspect, Rule):
         ruling = _on_rule(suspect, _UsingEverything(env, case.knowledge, case.workload, case.expect_gpus), error)
@@ -104,7 +104,7 @@ def rule_on(suspect: Suspect, case: Case, error: str) -> Ruling:
         ruling = _on_entry(suspect, Case(env, case.knowledge, case.workload, case.expect_gpus))
     if ruling.status == "ruled-out" and env.unread:
         unread = (f"needs {place}, which was not read: {why}" for place, why in env.unread.items())
-        return Ruling("undecided", tuple(unread))
+        return Verification("undecided", tuple(unread))
     return ruling
 
 
@@ -114,12 +114,12 @@ def _with_ranges_unknown(env: Environment) -> Environment:
     return replace(env, unknown={**env.unknown, **unpinned}) if unpinned else env
 
 
-def _on_rule(rule: Rule, case: Case, error: str) -> Ruling:
+def _on_rule(rule: Rule, case: Case, error: str) -> Verification:
     outcomes = list(rule.test(case))
     if hits := [each for each in outcomes if isinstance(each, Hit)]:
         fitting = [each for each in hits if _concerns(each, error)]
         hit = (fitting or hits)[0]
-        return Ruling("ruled-in" if fitting else "possible", (hit.summary, *hit.evidence), hit)
+        return Verification("ruled-in" if fitting else "possible", (hit.summary, *hit.evidence), hit)
     facts = DECIDED_BY.get(rule.id) or DECIDED_BY.get(rule.id.partition("/")[0], (_LIVE,))
     needs = [each.what for each in outcomes if isinstance(each, Needs)]
     needs = needs or [_as_need(fact, case.env) for fact in facts if not is_known(fact, case, error)]
@@ -128,10 +128,10 @@ def _on_rule(rule: Rule, case: Case, error: str) -> Ruling:
     if not needs and _finds_fault_if_more_gpus_are_expected(rule, case):
         needs = ["the number of GPUs that the job expects (expect-gpus in the settings)"]
     if needs and case.is_absent("torch"):
-        return Ruling("undecided", ("this environment has no torch: name the job's with --python",))
+        return Verification("undecided", ("this environment has no torch: name the job's with --python",))
     if needs:
-        return Ruling("undecided", tuple(f"needs {what}" for what in dict.fromkeys(needs)))
-    return Ruling("ruled-out", ("the audit does not find it here",))
+        return Verification("undecided", tuple(f"needs {what}" for what in dict.fromkeys(needs)))
+    return Verification("ruled-out", ("the audit does not find it here",))
 
 
 def _as_need(fact: str, env: Environment) -> str:
@@ -190,14 +190,14 @@ def _only_names_versions(entry: Entry) -> bool:
     return not entry.bundled and any(each.named for group in entry.affects for options in group for each in options)
 
 
-def _on_entry(entry: Entry, case: Case) -> Ruling:
+def _on_entry(entry: Entry, case: Case) -> Verification:
     matched = applies(entry, case)
     if matched.fit is Fit.NO and _only_names_versions(entry):
-        return Ruling("undecided", (f"it was reported in another environment: {', '.join(matched.why)}",))
+        return Verification("undecided", (f"it was reported in another environment: {', '.join(matched.why)}",))
     if matched.fit is Fit.NO:
-        return Ruling("ruled-out", matched.why)
+        return Verification("ruled-out", matched.why)
     if matched.fit is Fit.UNKNOWN:
-        return Ruling("undecided", matched.why)
+        return Verification("undecided", matched.why)
     fits = (f"fits {', '.join(matched.why)}",) if matched.why else ()
     used = (name for group in entry.uses for name in group if case.uses(name) and is_triggered(entry, case))
     seen = tuple(" at ".join([f"the job uses {name}", *map(str, case.workload.uses[name][:1])]) for name in used)
@@ -205,4 +205,4 @@ def _on_entry(entry: Entry, case: Case) -> Ruling:
     # broad condition is all that an entry has.
     specific = entry.bundled and entry.blame == "install" and (entry.reach != "explain" or matched.why[1:])
     proven = seen or (specific and matched.fit is Fit.EXACT)
-    return Ruling("ruled-in" if proven else "possible", fits + seen)
+    return Verification("ruled-in" if proven else "possible", fits + seen)

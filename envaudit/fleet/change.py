@@ -18,7 +18,7 @@ from envaudit.model.versions import package_name
 from envaudit.report.outline import place
 
 
-class Change(NamedTuple):
+class FleetChange(NamedTuple):
     """What would be rolled out to every node."""
 
     pins: Mapping[str, str]
@@ -37,7 +37,7 @@ class Change(NamedTuple):
         driver: str | None = None,
         gpus: Sequence[str] = (),
         software: Environment | None = None,
-    ) -> Change | None:
+    ) -> FleetChange | None:
         """From what the options of these names take. `None` where they change nothing."""
         assumed = None if driver is None else parse_driver(driver)
         change = cls(parse_pins(with_), [package_name(name) for name in without], assumed, gpus, software)

@@ -36,7 +36,7 @@ class Subject(NamedTuple):
     expect_gpus: int | None
 
 
-class Sighting(NamedTuple):
+class NodeReport(NamedTuple):
     """One report."""
 
     host: str
@@ -50,11 +50,11 @@ class Sighting(NamedTuple):
     """The first GPU's UUID."""
 
 
-class Census:
+class Deduplicator:
     def __init__(self, latest: datetime) -> None:
         self.latest = latest
         """A report dated after this comes from a wrong clock."""
-        self.newest: dict[tuple[str, str | None], Sighting] = {}
+        self.newest: dict[tuple[str, str | None], NodeReport] = {}
         self.unreadable: list[Unreadable] = []
         self.superseded = 0
         self.shared_names: set[str] = set()
@@ -72,7 +72,7 @@ class Census:
         self.unreadable.append(Unreadable(source, problem))
         return None
 
-    def _sighting(self, source: str, stored: Json) -> Sighting:
+    def _sighting(self, source: str, stored: Json) -> NodeReport:
         env = stored["environment"]
         host, collected_at = _take_text(env.get("host"), "name"), _take_text(env, "collected_at")
         time = moment(collected_at) if collected_at else None
@@ -82,7 +82,7 @@ class Census:
         policy = stored.get("policy")
         expect_gpus = policy.get("expect_gpus") if isinstance(policy, dict) else None
         configuration, environment = self._configuration([env, stored.get("workload") or {}, expect_gpus])
-        return Sighting(sys.intern(host or source), environment, configuration, source, collected_at, time, serial)
+        return NodeReport(sys.intern(host or source), environment, configuration, source, collected_at, time, serial)
 
     def _configuration(self, parts: list[Any]) -> tuple[bytes, str | None]:
         """marshal is many times faster than JSON, so it recognises repeats; sorted JSON decides what is equal."""
@@ -95,7 +95,7 @@ class Census:
             raise InputError("its JSON nests too deeply") from None
         return self._known[key]
 
-    def _keep(self, new: Sighting) -> None:
+    def _keep(self, new: NodeReport) -> None:
         """A report with a credible date beats one without, and the later read wins a tie."""
         node = new.host, new.environment
         if old := self.newest.get(node):
@@ -106,7 +106,7 @@ class Census:
                 return
         self.newest[node] = new
 
-    def _recency(self, sighting: Sighting) -> tuple[bool, float]:
+    def _recency(self, sighting: NodeReport) -> tuple[bool, float]:
         return (sighting.time <= self.latest, sighting.time.timestamp()) if sighting.time else (False, 0)
 
 

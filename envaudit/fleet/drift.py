@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from envaudit.fleet.deduplicate import Sighting
+from envaudit.fleet.deduplicate import NodeReport
 from envaudit.fleet.groups import node_set
 from envaudit.fleet.hostlist import natural, pattern
 from envaudit.model.fleet import Deviation, Drift
@@ -73,22 +73,22 @@ def _facts(values: Mapping[str, object], packages_complete: bool = False) -> Fac
     return Facts(known, packages_complete)
 
 
-def find_drift(nodes: Sequence[Sighting], of: Mapping[bytes, Traits]) -> list[tuple[Drift, list[Sighting]]]:
+def find_drift(nodes: Sequence[NodeReport], of: Mapping[bytes, Traits]) -> list[tuple[Drift, list[NodeReport]]]:
     """Each drift with its nodes, rarest first."""
-    by_host: dict[str, list[Sighting]] = defaultdict(list)
+    by_host: dict[str, list[NodeReport]] = defaultdict(list)
     for node in nodes:
         by_host[node.host].append(node)
     hosts = [max(own, key=lambda node: node.time.timestamp() if node.time else 0) for own in by_host.values()]
-    namesakes: dict[str, list[Sighting]] = defaultdict(list)
+    namesakes: dict[str, list[NodeReport]] = defaultdict(list)
     for host in hosts:
         namesakes[pattern(host.host)].append(host)
 
-    found: list[tuple[Drift, list[Sighting]]] = []
-    pools: dict[_Kinship, list[Sighting]] = defaultdict(list)
+    found: list[tuple[Drift, list[NodeReport]]] = []
+    pools: dict[_Kinship, list[NodeReport]] = defaultdict(list)
     for name, family in namesakes.items():
         # A few hosts with another GPU are a mistake. More are another kind of host under the same name.
         found += (each for each in _compare(_Kinship(name), family, of, "model") if len(each[1]) < FEWEST_SIBLINGS)
-        models: dict[str | None, list[Sighting]] = defaultdict(list)
+        models: dict[str | None, list[NodeReport]] = defaultdict(list)
         for host in family:
             models[of[host.configuration].model.value("gpus.name")].append(host)
         for model, alike in models.items():
@@ -96,7 +96,7 @@ def find_drift(nodes: Sequence[Sighting], of: Mapping[bytes, Traits]) -> list[tu
 
     for kinship, pool in pools.items():
         found += _compare(kinship, pool, of, "machine")
-        environments: dict[str | None, list[Sighting]] = defaultdict(list)
+        environments: dict[str | None, list[NodeReport]] = defaultdict(list)
         for node in (node for host in pool for node in by_host[host.host]):
             environments[node.environment].append(node)
         for path, siblings in environments.items():
@@ -105,16 +105,16 @@ def find_drift(nodes: Sequence[Sighting], of: Mapping[bytes, Traits]) -> list[tu
 
 
 def _compare(
-    kinship: _Kinship, siblings: Sequence[Sighting], of: Mapping[bytes, Traits], part: str
-) -> Iterator[tuple[Drift, list[Sighting]]]:
+    kinship: _Kinship, siblings: Sequence[NodeReport], of: Mapping[bytes, Traits], part: str
+) -> Iterator[tuple[Drift, list[NodeReport]]]:
     if len(siblings) < FEWEST_SIBLINGS:
         return
-    members: dict[bytes, list[Sighting]] = defaultdict(list)
+    members: dict[bytes, list[NodeReport]] = defaultdict(list)
     for node in siblings:
         members[node.configuration].append(node)
-    kinds: list[tuple[Facts, list[Sighting]]] = [(getattr(of[key], part), nodes) for key, nodes in members.items()]
+    kinds: list[tuple[Facts, list[NodeReport]]] = [(getattr(of[key], part), nodes) for key, nodes in members.items()]
     usual = _usual([(facts, len(nodes)) for facts, nodes in kinds])
-    odd: dict[tuple[Deviation, ...], list[Sighting]] = defaultdict(list)
+    odd: dict[tuple[Deviation, ...], list[NodeReport]] = defaultdict(list)
     for facts, nodes in kinds:
         deviations = tuple(
             Deviation(fact, value, common)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from envaudit.audit import audit
 from envaudit.audit.ignores import unknown_ignores
-from envaudit.fleet.change import Change
+from envaudit.fleet.change import FleetChange
 from envaudit.fleet.deduplicate import Subject
 from envaudit.fleet.drift import Traits, traits
 from envaudit.fleet.groups import Group, node_set
@@ -24,7 +24,7 @@ from envaudit.report.outline import outline
 
 class Judge:
     def __init__(
-        self, knowledge: Knowledge, workload: Workload, policy: Policy, change: Change | None, fixes: bool
+        self, knowledge: Knowledge, workload: Workload, policy: Policy, change: FleetChange | None, fixes: bool
     ) -> None:
         self.knowledge, self.workload, self.policy, self.change, self.fixes = knowledge, workload, policy, change, fixes
         self.traits: dict[bytes, Traits] = {}

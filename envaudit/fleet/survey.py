@@ -9,8 +9,8 @@ from datetime import datetime, timedelta, timezone
 
 from envaudit import __version__
 from envaudit.fleet import groups
-from envaudit.fleet.change import Change
-from envaudit.fleet.deduplicate import Census, Sighting
+from envaudit.fleet.change import FleetChange
+from envaudit.fleet.deduplicate import Deduplicator, NodeReport
 from envaudit.fleet.drift import find_drift
 from envaudit.fleet.groups import node_set
 from envaudit.fleet.hostlist import expand, natural
@@ -33,7 +33,7 @@ def survey(
     *,
     workload: Workload | None = None,
     policy: Policy | None = None,
-    change: Change | None = None,
+    change: FleetChange | None = None,
     expected: Iterable[str] = (),
     stale_after: timedelta | None = STALE_AFTER,
     fixes: bool = False,
@@ -47,7 +47,7 @@ def survey(
     """
     now = datetime.now(timezone.utc)
     expected_hosts = {host for hosts in expected for host in expand(hosts)}
-    inputs, census = Inputs(paths), Census(latest=now + _CLOCK_ERROR)
+    inputs, census = Inputs(paths), Deduplicator(latest=now + _CLOCK_ERROR)
     for source, item in inputs.items(progress):
         census.add(source, item)
     sightings = sorted(census.newest.values(), key=lambda each: (natural(each.host), each.environment or ""))
@@ -94,7 +94,7 @@ def survey(
 
 
 def _judge_all(
-    sightings: Sequence[Sighting], census: Census, judge: Judge, progress: Progress | None
+    sightings: Sequence[NodeReport], census: Deduplicator, judge: Judge, progress: Progress | None
 ) -> dict[bytes, groups.Group]:
     """Worst first, then widest."""
     hosts: dict[bytes, list[str]] = defaultdict(list)
@@ -116,13 +116,13 @@ def _judge_all(
 
 
 def _nodes(
-    sightings: Sequence[Sighting],
+    sightings: Sequence[NodeReport],
     judged: Mapping[bytes, groups.Group],
-    drift: Sequence[tuple[Drift, list[Sighting]]],
-    stale: set[Sighting],
+    drift: Sequence[tuple[Drift, list[NodeReport]]],
+    stale: set[NodeReport],
 ) -> tuple[Node, ...]:
     indices = {key: index for index, key in enumerate(judged)}
-    drifted: dict[Sighting, tuple[int, ...]] = {}
+    drifted: dict[NodeReport, tuple[int, ...]] = {}
     for index, (_, members) in enumerate(drift):
         for each in members:
             drifted[each] = (*drifted.get(each, ()), index)

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from envaudit.job.feature_uses import MAX_PLACES, Sightings
+from envaudit.job.feature_uses import MAX_PLACES, FeatureUses
 from envaudit.job.project import Project
-from envaudit.job.reachability import Reach
+from envaudit.job.reachability import Reachability
 from envaudit.job.rnn_gradients import find_double_backward
 from envaudit.job.values import Block
 from envaudit.model.workload import Workload
@@ -17,7 +17,7 @@ from envaudit.model.workload import Workload
 
 def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
     """The features, packages and `watched` names in these files and folders, each with its places."""
-    sightings, reach = Sightings(watched), Reach()
+    sightings, reach = FeatureUses(watched), Reachability()
     project = Project([Path(path) for path in paths], sightings)
     with _collector_paused():
         project.read()
@@ -37,7 +37,7 @@ def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
 
 
 def _unnamed_scripts(
-    running: Mapping[str, set[Block]], project: Project, reach: Reach
+    running: Mapping[str, set[Block]], project: Project, reach: Reachability
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Which of a folder's scripts is the job, and which a demo, only the user can tell."""
     for name, blocks in running.items() if project.count_scripts() > 1 else ():

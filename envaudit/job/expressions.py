@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from envaudit.job import constants
-from envaudit.job.feature_uses import Sightings
+from envaudit.job.feature_uses import FeatureUses
 from envaudit.job.values import (
     Block,
     Call,
@@ -30,7 +30,7 @@ _TABLE_CHANGERS = frozenset({"update", "pop", "clear"})
 class ExpressionReader:
     """Follows names through one file. This is the hot loop, so it dispatches by table and not by `ast.NodeVisitor`."""
 
-    def __init__(self, module: Definition, sightings: Sightings) -> None:
+    def __init__(self, module: Definition, sightings: FeatureUses) -> None:
         self.module = module
         self.sightings = sightings
         self.block = Block(module, None)

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from envaudit.job.reachability import Reach
+from envaudit.job.reachability import Reachability
 from envaudit.job.values import MAX_STEPS, Block, Call, Definition, Derived, Parameter, Value
 from envaudit.knowledge.features import Argument, Sign, load_features
 from envaudit.model.location import Location
@@ -24,7 +24,7 @@ _ONLY_LOOK = frozenset({"dict", "getattr", "hasattr", "isinstance", "issubclass"
 _NOT_PASSED = Derived([])
 
 
-class Sighting(NamedTuple):
+class FeatureUse(NamedTuple):
     """A line that uses something, provided that `block` runs."""
 
     block: Block
@@ -32,13 +32,13 @@ class Sighting(NamedTuple):
     certain: bool = True
 
 
-class Sightings:
+class FeatureUses:
     """Notes what may matter while files are read. Arguments are judged last, when every caller is known."""
 
     def __init__(self, watched: Collection[str]) -> None:
         self.features = load_features()
-        self.seen: defaultdict[str, list[Sighting]] = defaultdict(list)
-        self.cudnn_switches: list[Sighting] = []
+        self.seen: defaultdict[str, list[FeatureUse]] = defaultdict(list)
+        self.cudnn_switches: list[FeatureUse] = []
         """Where `torch.backends.cudnn.enabled` may be turned off."""
         self.gradients: list[Call] = []
         """The calls that pass `create_graph`."""
@@ -96,14 +96,14 @@ class Sightings:
         for sign in self.signs(name):
             if not sign.calls:
                 for watched in sign.shows:
-                    self.seen[watched].append(Sighting(block, line))
+                    self.seen[watched].append(FeatureUse(block, line))
 
     def listed(self, name: str, block: Block, line: int) -> None:
         """A name stands in a table, from which the job may pick it."""
         for sign in self.signs(name):
             if not sign.when:
                 for feature in sign.shows:
-                    self.seen[feature].append(Sighting(block, line, certain=False))
+                    self.seen[feature].append(FeatureUse(block, line, certain=False))
 
     def assigned(self, name: str, value: Value, block: Block, line: int) -> None:
         literal = isinstance(value, ast.Constant)
@@ -113,7 +113,7 @@ class Sightings:
         if on or not literal:
             self.named(name, block if on else block.branch(), line)
         if name == "torch.backends.cudnn.enabled" and not on:
-            self.cudnn_switches.append(Sighting(block, line, literal))
+            self.cudnn_switches.append(FeatureUse(block, line, literal))
 
     def imported(self, module: str, block: Block, line: int) -> None:
         self.named(module, block, line)
@@ -121,7 +121,7 @@ class Sightings:
         if top not in sys.stdlib_module_names:
             for package in self.features.distributions.get(top) or [normalise(top)]:
                 if package not in self.features.meanings:  # `import numpy` converts no tensor
-                    self.seen[package].append(Sighting(block, line))
+                    self.seen[package].append(FeatureUse(block, line))
 
     def link_methods(self) -> None:
         """A method that is not seen to be called is taken to be what calls of its name mean."""
@@ -129,14 +129,14 @@ class Sightings:
             if not method.calls and not method.mentions:
                 method.mentions = self.method_calls.get(name, [])
 
-    def judge_arguments(self, reach: Reach) -> None:
+    def judge_arguments(self, reach: Reachability) -> None:
         for call, signs in self._candidates:
             for sign in signs:
                 holds = _holds(sign, call, reach)
                 for feature in sign.shows if holds is not False else ():
-                    self.seen[feature].append(Sighting(call.block, call.line, sign.certain and bool(holds)))
+                    self.seen[feature].append(FeatureUse(call.block, call.line, sign.certain and bool(holds)))
 
-    def places(self, reach: Reach) -> tuple[Places, Places, dict[str, set[Block]]]:
+    def places(self, reach: Reachability) -> tuple[Places, Places, dict[str, set[Block]]]:
         """What is certainly used, what only possibly, and the blocks that make each of the first certain."""
         blocks: dict[str, set[Block]] = {}
         certain: Places = {}
@@ -152,12 +152,12 @@ class Sightings:
         return certain, possible, blocks
 
 
-def _locations(sightings: Iterable[Sighting]) -> tuple[Location, ...]:
+def _locations(sightings: Iterable[FeatureUse]) -> tuple[Location, ...]:
     unique = {(each.block.owner.file, each.block.cell or 0, each.line): each for each in sightings}
     return tuple(unique[key].block.at(unique[key].line) for key in sorted(unique)[:MAX_PLACES])
 
 
-def _holds(sign: Sign, call: Call, reach: Reach) -> bool | None:
+def _holds(sign: Sign, call: Call, reach: Reachability) -> bool | None:
     """Whether a call shows the sign. None where that depends on values that are not known."""
     holds: bool | None = True
     if sign.when:
@@ -176,7 +176,7 @@ def _holds(sign: Sign, call: Call, reach: Reach) -> bool | None:
     return holds
 
 
-def passes(test: Argument, value: Value, reach: Reach, steps: int = MAX_STEPS) -> bool | None:
+def passes(test: Argument, value: Value, reach: Reachability, steps: int = MAX_STEPS) -> bool | None:
     """Whether an argument passes a test, in some call that is certain to be made."""
     if value is _NOT_PASSED:
         return False

@@ -26,7 +26,7 @@ _PYTHON_2 = rb"(?m)^[ \t]*(?:print[ \t]+[\w'\">]|except [\w.]+, *\w+:)"
 _IMPORT = rb"\bfrom +([\w.]+) +import\b|\bimport +(\w+)"
 
 
-class Unreadable(Exception):
+class UnreadableCode(Exception):
     """Why a file or a cell cannot be read."""
 
 
@@ -34,10 +34,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with LiveFileSystem().open(str(path)) as file:
             if path.stat().st_size > limit:
-                raise Unreadable(f"larger than {limit >> 20} MB")
+                raise UnreadableCode(f"larger than {limit >> 20} MB")
             return file.read()
     except OSError as error:
-        raise Unreadable(error.strerror or str(error)) from None
+        raise UnreadableCode(error.strerror or str(error)) from None
 
 
 def parse(source: bytes | str) -> ast.Module:
@@ -48,11 +48,11 @@ def parse(source: bytes | str) -> ast.Module:
     except SyntaxError as error:
         line = f"line {error.lineno}: " if error.lineno else ""
         own = f"Python {sys.version_info[0]}.{sys.version_info[1]}"
-        raise Unreadable(f"{line}{error.msg} (envaudit runs on {own}; newer syntax needs a newer one)") from None
+        raise UnreadableCode(f"{line}{error.msg} (envaudit runs on {own}; newer syntax needs a newer one)") from None
     except ValueError as error:
-        raise Unreadable(f"not Python: {error}") from None
+        raise UnreadableCode(f"not Python: {error}") from None
     except (RecursionError, MemoryError):
-        raise Unreadable("nested too deeply") from None
+        raise UnreadableCode("nested too deeply") from None
 
 
 def parse_script(path: Path) -> ast.Module:
@@ -61,7 +61,7 @@ def parse_script(path: Path) -> ast.Module:
     if path.suffix.lower() != ".py" and not any(
         isinstance(node, (ast.Import, ast.ImportFrom)) for node in ast.walk(tree)
     ):
-        raise Unreadable("not a Python script or a notebook")
+        raise UnreadableCode("not a Python script or a notebook")
     return tree
 
 
@@ -69,7 +69,7 @@ def may_train(path: Path) -> bool:
     """Whether it names torch, or imports from outside the standard library and is not Python 2."""
     try:
         text = read_bytes(path, MAX_NOTEBOOK_BYTES).replace(b"\0", b"")  # UTF-16 has one beside each letter
-    except Unreadable:
+    except UnreadableCode:
         return True
     modules = {(source or name).partition(b".")[0].decode() for source, name in re.findall(_IMPORT, text)}
     return b"torch" in text or not (modules <= sys.stdlib_module_names or re.search(_PYTHON_2, text))
@@ -83,7 +83,7 @@ def code_cells(path: Path) -> Iterator[tuple[int, str]]:
             (number, "".join(cell["source"])) for number, cell in enumerate(cells, 1) if cell["cell_type"] == "code"
         ]
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise Unreadable("not a Jupyter notebook of format 4") from None
+        raise UnreadableCode("not a Jupyter notebook of format 4") from None
     return ((number, source) for number, source in code if _is_python(source))
 
 
@@ -95,9 +95,9 @@ def _is_python(source: str) -> bool:
 def parse_cell(source: str) -> ast.Module:
     """With IPython's own syntax blanked out, line for line."""
     if len(source) > MAX_SCRIPT_BYTES:
-        raise Unreadable(f"larger than {MAX_SCRIPT_BYTES >> 20} MB")
+        raise UnreadableCode(f"larger than {MAX_SCRIPT_BYTES >> 20} MB")
     try:
         return parse(source)
-    except Unreadable:
+    except UnreadableCode:
         untimed = re.sub(_TIMED_LINE, r"\1", textwrap.dedent(source))
         return parse(re.sub(_MAGIC_LINE, lambda magic: magic[1] + "pass" + "\n" * magic[0].count("\n"), untimed))

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from envaudit.job.feature_uses import Sightings
-from envaudit.job.parsing import Unreadable, code_cells, may_train, parse_cell, parse_script
+from envaudit.job.feature_uses import FeatureUses
+from envaudit.job.parsing import UnreadableCode, code_cells, may_train, parse_cell, parse_script
 from envaudit.job.statements import ModuleReader
 from envaudit.job.values import Block, Definition
 from envaudit.model.errors import InputError
@@ -29,7 +29,7 @@ _MAX_IMPORTS_DEEP = 20
 class Project:
     """Reads each file once: when another first imports it, or else in its turn."""
 
-    def __init__(self, paths: Sequence[Path], sightings: Sightings) -> None:
+    def __init__(self, paths: Sequence[Path], sightings: FeatureUses) -> None:
         self.unread: dict[str, str] = {}
         self.skipped: dict[str, str] = {}
         """What could not be read either, and is no part of the job."""
@@ -106,7 +106,7 @@ class Project:
             reader = ModuleReader(module, self._sightings, partial(self._find, path))
             reader.read(self._trees(Path(module.file)))
             self.files_read += 1
-        except Unreadable as error:
+        except UnreadableCode as error:
             self._fail(module.file, str(error))
         except RecursionError:
             self._fail(module.file, "nested too deeply")
@@ -120,7 +120,7 @@ class Project:
         for number, source in code_cells(path):
             try:
                 yield number, parse_cell(source)
-            except Unreadable as error:
+            except UnreadableCode as error:
                 self._fail(str(path), str(error), number)
 
     def _find(self, importer: str, name: str, dots: int) -> Definition | None:

@@ -9,7 +9,7 @@ from envaudit.job.values import Block, Definition
 _MAX_CALLERS_DEEP = 100
 
 
-class Reach:
+class Reachability:
     """A definition runs if a block that runs uses it, or if it is an entry point: nothing that was read uses it."""
 
     def __init__(self) -> None:

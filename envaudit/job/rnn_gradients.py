@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from envaudit.job.feature_uses import Sighting, Sightings, passes
-from envaudit.job.reachability import Reach
+from envaudit.job.feature_uses import FeatureUse, FeatureUses, passes
+from envaudit.job.reachability import Reachability
 from envaudit.job.values import Call, Definition, Derived, Instance, Member, Parameter, Table, Value
 from envaudit.knowledge.features import Argument
 
@@ -15,7 +15,7 @@ _WRAPPERS = ("DistributedDataParallel", "DataParallel", "Sequential", "ModuleLis
 _CUT_THE_GRAPH = frozenset({"detach", "item", "numpy", "data", "size", "shape", "device", "dtype"})
 
 
-def find_double_backward(sightings: Sightings, reach: Reach) -> None:
+def find_double_backward(sightings: FeatureUses, reach: Reachability) -> None:
     switches = sightings.cudnn_switches
     if "rnn" not in sightings.seen or any(each.certain and reach.runs(each.block) for each in switches):
         return
@@ -27,9 +27,9 @@ def find_double_backward(sightings: Sightings, reach: Reach) -> None:
         if forwards or search.lost_track:
             certain = bool(kept and forwards and not switches)
             found = sightings.seen["rnn-double-backward"]
-            found.append(Sighting(gradient.block, gradient.line, certain))
+            found.append(FeatureUse(gradient.block, gradient.line, certain))
             if certain and reach.runs(gradient.block):
-                found += [Sighting(call.block, call.line) for call in forwards]
+                found += [FeatureUse(call.block, call.line) for call in forwards]
 
 
 def _uses_cudnn(call: Call) -> bool:
@@ -75,7 +75,7 @@ def _alternatives(value: Value) -> list[Value]:
 class _Search:
     """Follows calls into the modules and functions that they run."""
 
-    def __init__(self, sightings: Sightings) -> None:
+    def __init__(self, sightings: FeatureUses) -> None:
         self._sightings = sightings
         self._seen: set[Value] = set()
         self.lost_track = False

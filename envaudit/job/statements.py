@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 from envaudit.job import constants
 from envaudit.job.expressions import ExpressionReader
-from envaudit.job.feature_uses import Sightings
+from envaudit.job.feature_uses import FeatureUses
 from envaudit.job.values import (
     Block,
     Call,
@@ -35,7 +35,7 @@ _SWALLOWERS = ("contextlib.suppress", "pytest.raises")
 class ModuleReader(ExpressionReader):
     """Reads one file: first its top level, then the bodies of its functions, which see every global."""
 
-    def __init__(self, module: Definition, sightings: Sightings, find_module: FindModule) -> None:
+    def __init__(self, module: Definition, sightings: FeatureUses, find_module: FindModule) -> None:
         super().__init__(module, sightings)
         self._find_module = find_module
         self._unread: deque[tuple[Function, Block, Names, bool]] = deque()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from envaudit.elf.headers import Elf, Unreadable
+from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import FileSystem
 
 _CHUNK = 1 << 17
@@ -36,5 +36,5 @@ def _constants(fs: FileSystem, program: str) -> tuple[int, int]:
     """The offset and size of .rodata in an ELF file, a fifth of ptxas; else of the whole file."""
     try:
         return Elf.open(fs, program).section(".rodata") or (0, _MOST_BYTES)
-    except Unreadable:
+    except UnreadableElf:
         return 0, _MOST_BYTES

@@ -39,7 +39,7 @@ class Installed(NamedTuple):
     """conda's build string. None for a Python distribution."""
 
 
-class Entry(NamedTuple):
+class RecordedFile(NamedTuple):
     """One line of a RECORD."""
 
     path: str
@@ -149,7 +149,7 @@ class Records:
         lines = text_of(self.fs, f"{installed.record}/installed-files.txt", MAX_TEXT_BYTES).splitlines()
         return "\n" + "".join(f"{line[3:]},,\n" for line in lines if line.startswith("../")) if lines else ""
 
-    def entries(self, installed: Installed, containing: str = ",") -> Iterator[Entry]:
+    def entries(self, installed: Installed, containing: str = ",") -> Iterator[RecordedFile]:
         """The lines of a Python distribution's RECORD that hold this text."""
         text = self.text(installed)
         at = text.find(containing)
@@ -158,10 +158,10 @@ class Records:
             fields = text[start:end].rstrip("\r").rsplit(",", 2)
             if len(fields) == 3:
                 size = int(fields[2]) if fields[2].isdecimal() and len(fields[2]) < 20 else None
-                yield Entry(fields[0].strip('"'), fields[1], size)
+                yield RecordedFile(fields[0].strip('"'), fields[1], size)
             at = text.find(containing, end) if end > 0 else -1
 
-    def entry(self, installed: Installed, relative: str) -> Entry | None:
+    def entry(self, installed: Installed, relative: str) -> RecordedFile | None:
         return next(self.entries(installed, f"\n{relative},"), None)
 
     def holders(self, claimants: Iterable[Installed], relative: str) -> list[Installed]:

@@ -9,7 +9,7 @@ from envaudit.files import LiveFileSystem
 from envaudit.machine.host.driver import read_driver, read_gpus
 from envaudit.machine.host.driver_process import DriverQuery
 from envaudit.machine.host.resources import read_machine
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.machine.root import describe_image
 from envaudit.machine.software import collect_software
 from envaudit.model.snapshot import Environment
@@ -21,7 +21,7 @@ def collect_live(python: str | None = None, calling: bool = False) -> Environmen
     With `calling`, the Python is the one that runs this code.
     """
     python = python and os.path.expanduser(python)
-    fs, notes = LiveFileSystem(), Notes()
+    fs, notes = LiveFileSystem(), Provenance()
     with DriverQuery() as query:
         environment = collect_software(fs, os.environ, python, _working_folder(), calling)
         host = read_machine(fs, os.environ, environment.host, notes)

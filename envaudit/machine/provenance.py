@@ -7,7 +7,7 @@ from dataclasses import replace
 from envaudit.model.snapshot import Environment
 
 
-class Notes:
+class Provenance:
     """Where facts came from, which are absent, and why others are unknown, by their dotted paths."""
 
     def __init__(self) -> None:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Literal
 
 from envaudit.model.findings import Repair
-from envaudit.model.record import record
 from envaudit.model.versions import requirement_name
 
 
@@ -18,7 +17,7 @@ def library_stem(name: str) -> str:
     return name.rpartition("/")[2].removeprefix("lib").partition(".")[0].partition("-")[0]
 
 
-@record
+@dataclass(frozen=True)
 class Library:
     """A shared library, and the file that the dynamic loader takes for it."""
 
@@ -44,7 +43,7 @@ class Library:
         return library_stem(self.name)
 
 
-@record
+@dataclass(frozen=True)
 class LoadFault:
     """One reason why a compiled file does not load."""
 
@@ -69,7 +68,7 @@ class LoadFault:
     """The module was compiled for the other C++ string ABI than torch."""
 
 
-@record
+@dataclass(frozen=True)
 class Extension:
     """torch, or a package with compiled parts that depend on it."""
 
@@ -80,7 +79,7 @@ class Extension:
     """Nothing shows that it came as a published wheel, so it is taken to have been compiled from source."""
 
 
-@record
+@dataclass(frozen=True)
 class Binaries:
     """What will load and what has kernels, read from the files."""
 

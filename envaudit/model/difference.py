@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from envaudit.model.findings import Finding, Undecided
-from envaudit.model.record import record
 from envaudit.model.report import Policy, Verdict
 
 
-@record
+@dataclass(frozen=True)
 class Side:
     """One of the two environments."""
 
@@ -22,7 +21,7 @@ class Side:
     """What was named and could not be judged."""
 
 
-@record
+@dataclass(frozen=True)
 class Difference:
     """One fact that differs. A value is left out where it is unknown, and is `none` for what is not there."""
 
@@ -34,7 +33,7 @@ class Difference:
     """The findings that one side alone has, and that come or go with this fact. Minor notes are left out."""
 
 
-@record
+@dataclass(frozen=True)
 class Comparison:
     """Two environments side by side, with the differences that change a finding picked out."""
 

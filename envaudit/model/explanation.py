@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
 
-from envaudit.model.record import record
 from envaudit.model.snapshot import Environment
 
 Status = Literal["ruled-in", "possible", "undecided", "ruled-out"]
 
 
-@record
+@dataclass(frozen=True)
 class LogLine:
     """A line of the text that was explained, standing also for its repeats."""
 
@@ -31,7 +31,7 @@ class LogLine:
     """Whether the job went on after its last occurrence."""
 
 
-@record
+@dataclass(frozen=True)
 class Cause:
     """A rule or a known-error entry that can lead to the error."""
 
@@ -57,7 +57,7 @@ class Cause:
     sources: tuple[str, ...] = ()
 
 
-@record
+@dataclass(frozen=True)
 class Explanation:
     """The result of `explain`."""
 

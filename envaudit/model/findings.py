@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 from typing import Literal
 
 from envaudit.model.location import Location
-from envaudit.model.record import record
 
 Severity = Literal["note", "warning", "error"]
 RANK: dict[Severity, int] = {"note": 0, "warning": 1, "error": 2}
 
 
-@record
+@dataclass(frozen=True)
 class Prediction:
     """A text that the user would see."""
 
@@ -26,7 +26,7 @@ class Prediction:
         return cls(text, r"\s*".join(map(re.escape, (core or text).split())))
 
 
-@record
+@dataclass(frozen=True)
 class Repair:
     """A step towards mending a finding that is not a free choice of versions."""
 
@@ -38,7 +38,7 @@ class Repair:
     """drop-path: the item to take out of the variable. set: the value. install, reinstall: a version that will do."""
 
 
-@record
+@dataclass(frozen=True)
 class Finding:
     """One cause, with its evidence, the errors it leads to, and what to do."""
 
@@ -71,7 +71,7 @@ class Finding:
     """Under `ignored` only: the reason given."""
 
 
-@record
+@dataclass(frozen=True)
 class Undecided:
     """A rule that could not be applied."""
 

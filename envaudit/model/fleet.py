@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from envaudit.model.findings import Finding, Severity, Undecided
 from envaudit.model.plan import Plan
-from envaudit.model.record import record
 from envaudit.model.report import Policy, Verdict
 
 
-@record
+@dataclass(frozen=True)
 class NodeSet:
     """Some of a fleet's nodes."""
 
@@ -20,7 +19,7 @@ class NodeSet:
     """Their hosts' names, as ranges such as `gpu[001-212]`."""
 
 
-@record
+@dataclass(frozen=True)
 class Node:
     """The newest report of one environment on one host."""
 
@@ -39,7 +38,7 @@ class Node:
     """Indices into `drift`."""
 
 
-@record
+@dataclass(frozen=True)
 class Configuration:
     """Nodes whose snapshots differ only in what tells machines apart, such as names and serial numbers."""
 
@@ -60,7 +59,7 @@ class Configuration:
     """With a what-if: the verdict without it."""
 
 
-@record
+@dataclass(frozen=True)
 class Cause:
     """One finding, and every node that has it."""
 
@@ -75,7 +74,7 @@ class Cause:
     """With a what-if: how many of the nodes have no finding of this rule and severity today."""
 
 
-@record
+@dataclass(frozen=True)
 class Deviation:
     """A fact in which nodes differ from most of their siblings."""
 
@@ -84,7 +83,7 @@ class Deviation:
     usual: str
 
 
-@record
+@dataclass(frozen=True)
 class Drift:
     """Nodes that differ from most of their siblings, all in the same way."""
 
@@ -98,7 +97,7 @@ class Drift:
     environment: str | None = None
 
 
-@record
+@dataclass(frozen=True)
 class Unreadable:
     """A report that could not be judged."""
 
@@ -106,7 +105,7 @@ class Unreadable:
     reason: str
 
 
-@record
+@dataclass(frozen=True)
 class Cover:
     """One of the fewest torch builds that between them run on the fleet's hosts."""
 
@@ -115,7 +114,7 @@ class Cover:
     nodes: NodeSet
 
 
-@record
+@dataclass(frozen=True)
 class Rollout:
     """What a change would do to the fleet."""
 
@@ -129,7 +128,7 @@ class Rollout:
     """Their verdict is known today, and the change leaves it undecided."""
 
 
-@record
+@dataclass(frozen=True)
 class Fleet:
     """The newest report of every node, judged again. With a what-if, all but `drift` is as after the change."""
 

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
-from envaudit.model.record import record
+from dataclasses import dataclass, replace
 
 
-@record
+@dataclass(frozen=True)
 class Overlap:
     """Distributions that each installed the same file."""
 
@@ -17,7 +15,7 @@ class Overlap:
     """Those whose record fits the bytes on disk."""
 
 
-@record
+@dataclass(frozen=True)
 class Loss:
     """Files that a distribution's record lists and the disk lacks."""
 
@@ -28,7 +26,7 @@ class Loss:
     """The same for libraries that end too early."""
 
 
-@record
+@dataclass(frozen=True)
 class Leftover:
     """The record of a copy that is no longer there."""
 
@@ -38,7 +36,7 @@ class Leftover:
     """None where the record cannot be read."""
 
 
-@record
+@dataclass(frozen=True)
 class Impostor:
     """A file or folder that `import` takes for a package that it is not."""
 
@@ -50,7 +48,7 @@ class Impostor:
     """The item of PYTHONPATH, as it is written there."""
 
 
-@record
+@dataclass(frozen=True)
 class Unmet:
     """A pure-Python requirement of torch or torchvision that is not installed, or is too old."""
 
@@ -63,7 +61,7 @@ class Unmet:
     """A name that is imported from the module and that its installed version lacks."""
 
 
-@record
+@dataclass(frozen=True)
 class Assembler:
     """A ptxas that triton would run."""
 
@@ -80,7 +78,7 @@ class Assembler:
     """The newest CUDA major that this triton can write PTX for, where it has a limit."""
 
 
-@record
+@dataclass(frozen=True)
 class Damage:
     """Files that two packages own, files that are gone, and packages that something hides."""
 

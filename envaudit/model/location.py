@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from envaudit.model.record import record
+from dataclasses import dataclass
 
 
-@record
+@dataclass(frozen=True)
 class Location:
     """A file as the user named it, and a line counted from 1."""
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
-
-from envaudit.model.record import record
+from dataclasses import dataclass, field
 
 
-@record
+@dataclass(frozen=True)
 class Offer:
     """A published torch build."""
 
@@ -25,7 +23,7 @@ class Offer:
     source: str | None = None
 
 
-@record
+@dataclass(frozen=True)
 class Upgrade:
     """What a newer driver would open up."""
 
@@ -35,7 +33,7 @@ class Upgrade:
     newest: Offer
 
 
-@record
+@dataclass(frozen=True)
 class Lookup:
     """The builds that run on some machines."""
 

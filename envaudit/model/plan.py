@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from envaudit.model.record import record
+from dataclasses import dataclass
+
 from envaudit.model.snapshot import WhatIf
 
 
-@record
+@dataclass(frozen=True)
 class Step:
     """One change that the plan cannot do without."""
 
@@ -22,7 +23,7 @@ class Step:
     """A person has to do it: its commands are comments."""
 
 
-@record
+@dataclass(frozen=True)
 class Plan:
     """The smallest change after which the audit passes."""
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
-
-from envaudit.model.record import record
 
 Outcome = Literal["passed", "failed", "crashed", "hung", "skipped"]
 
 
-@record
+@dataclass(frozen=True)
 class ProbeStep:
     """One small operation on one device."""
 

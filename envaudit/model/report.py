@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 from typing import Literal
 
 from envaudit.model.findings import Finding, Undecided
 from envaudit.model.plan import Plan
-from envaudit.model.record import record
 from envaudit.model.snapshot import Environment
 from envaudit.model.workload import Workload
 
@@ -18,7 +17,7 @@ VERDICTS: tuple[Verdict, ...] = ("pass", "warn", "unknown", "fail")
 FailOn = Literal["error", "warning", "never"]
 
 
-@record
+@dataclass(frozen=True)
 class Policy:
     """What the user wants held against an environment, and what that means for the exit status."""
 
@@ -39,7 +38,7 @@ class Policy:
         return 1 if failing.intersection(severities) else 3 if stopped else 0
 
 
-@record
+@dataclass(frozen=True)
 class TargetVerdict:
     """How the software fares on one declared target."""
 
@@ -49,7 +48,7 @@ class TargetVerdict:
     driver: str | None = None
 
 
-@record
+@dataclass(frozen=True)
 class Report:
     """A snapshot and what the rules made of it."""
 

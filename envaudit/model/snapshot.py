@@ -9,13 +9,12 @@ A fact is known, absent or unknown. A known fact has a value, and `Environment.o
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from envaudit.model.binaries import Binaries
 from envaudit.model.integrity import Damage
 from envaudit.model.location import Location
 from envaudit.model.probe import ProbeStep
-from envaudit.model.record import record
 
 SCHEMA_VERSION = 1
 DECLARING_SOURCES = ("requirements", "pyproject", "uv-lock", "poetry-lock", "pylock", "conda-environment", "dockerfile")
@@ -32,7 +31,7 @@ DERIVED = "derived from "
 """How the origin starts of a fact that was not seen, but follows from others."""
 
 
-@record
+@dataclass(frozen=True)
 class Host:
     """The machine, or the container as it sees itself."""
 
@@ -56,7 +55,7 @@ class Host:
     """The environment variables that bear on CUDA, of those that are set."""
 
 
-@record
+@dataclass(frozen=True)
 class Python:
     """The audited interpreter."""
 
@@ -77,7 +76,7 @@ class Python:
     """Whether pip refuses to install here (PEP 668)."""
 
 
-@record
+@dataclass(frozen=True)
 class Driver:
     """The NVIDIA driver. `driver` is absent where neither of its libraries is there."""
 
@@ -103,7 +102,7 @@ class Driver:
     (the runtime hook), `cdi` or `csv`."""
 
 
-@record
+@dataclass(frozen=True)
 class Gpu:
     """One physical GPU."""
 
@@ -123,7 +122,7 @@ class Gpu:
     """Whether CUDA offers it, or a MIG instance of it. Unknown where CUDA offers none at all."""
 
 
-@record
+@dataclass(frozen=True)
 class Torch:
     """The torch that `import torch` would find."""
 
@@ -144,14 +143,14 @@ class Torch:
     """What `torch.cuda.is_available()` said, where a paste records it."""
 
 
-@record
+@dataclass(frozen=True)
 class Cudnn:
     """The cuDNN that will load."""
 
     version: str | None = None
 
 
-@record
+@dataclass(frozen=True)
 class Toolkit:
     """What extensions would be built with. `toolkit.version` is absent where there is no nvcc."""
 
@@ -164,7 +163,7 @@ class Toolkit:
     cxx_compiler: str | None = None
 
 
-@record
+@dataclass(frozen=True)
 class Distribution:
     """One installed copy of a package that bears on the audit."""
 
@@ -191,7 +190,7 @@ class Distribution:
     """Its requirements on torch, torch's companions, triton, NumPy and NVIDIA's packages, with markers."""
 
 
-@record
+@dataclass(frozen=True)
 class Image:
     """What a container image brings and demands. Its variables are in `host.variables`."""
 
@@ -206,7 +205,7 @@ class Image:
     """Whether the image's own search path loads that libcuda ahead of the host's."""
 
 
-@record
+@dataclass(frozen=True)
 class WhatIf:
     """Changes that have not been made. The snapshot that carries them is as it would be afterwards."""
 
@@ -220,7 +219,7 @@ class WhatIf:
         return f"what-if: {', '.join(changes)}"
 
 
-@record
+@dataclass(frozen=True)
 class Environment:
     """One machine and its software. `driver` and `gpus` describe the machine, and a target can replace them."""
 
@@ -282,14 +281,14 @@ class Environment:
         return (self.host.variables or {}).get(name)
 
 
-@record
+@dataclass(frozen=True)
 class Snapshot:
     """An environment, with no verdict."""
 
     environment: Environment
 
 
-@record
+@dataclass(frozen=True)
 class Target:
     """A machine that the software is meant for. What it leaves out is taken from the audited host."""
 

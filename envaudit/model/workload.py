@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import field
+from dataclasses import dataclass, field
 
 from envaudit.model.location import Location
-from envaudit.model.record import record
 
 
-@record
+@dataclass(frozen=True)
 class Workload:
     """The features that the job uses. One that is not named is not known to be used, which is not "unused"."""
 

@@ -13,7 +13,7 @@ from envaudit.model.architectures import sm
 from envaudit.model.snapshot import DECLARING_SOURCES, WHAT_IF, Environment, Gpu
 from envaudit.model.versions import Numbers, Series, numbers, series
 from envaudit.model.workload import Workload
-from envaudit.rules.visibility import Offer, least_offers, offer_of
+from envaudit.rules.visibility import VisibleGpus, least_offers, offer_of
 
 
 class GpuGroup(NamedTuple):
@@ -78,7 +78,7 @@ class Case:
         return series(self.env.driver.cuda) or self.matrices.cuda.supported_by(self.env.driver.version)
 
     @cached_property
-    def offer(self) -> Offer:
+    def offer(self) -> VisibleGpus:
         return offer_of(self.env, self.matrices.gpus)
 
     @cached_property
@@ -100,7 +100,7 @@ class Case:
             return ()
         cases = tuple(Case(self.env, self.knowledge, self.workload, self.expect_gpus) for _ in least)
         for case, indices in zip(cases, least, strict=True):
-            case.offer = Offer(indices, devices=self.offer.devices)
+            case.offer = VisibleGpus(indices, devices=self.offer.devices)
         return cases
 
     @cached_property

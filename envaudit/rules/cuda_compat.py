@@ -17,7 +17,7 @@ from envaudit.rules.nvidia_require import named_branches
 _RUNTIME_FOLDER = "/usr/local/cuda/compat"
 
 
-class Outcome(NamedTuple):
+class CompatResult(NamedTuple):
     """What follows from loading the image's libcuda on this host."""
 
     kind: Literal["works", "unknown", "older", "gpu", "branch", "dropped"]
@@ -77,19 +77,19 @@ def is_relied_on(case: Case) -> bool:
     return bool(built and driver and not driver_runs(driver, built) and forward_compatible_cuda(case))
 
 
-def outcome(case: Case) -> Outcome:
+def outcome(case: Case) -> CompatResult:
     """Of an image that has a libcuda."""
     own = numbers(case.env.image.compat_driver if case.env.image else None)
     host = numbers(case.env.driver.version)
     if not host or host == own[:1]:
-        return Outcome("unknown", "the driver's full version")
+        return CompatResult("unknown", "the driver's full version")
     if own == host:
-        return Outcome("works")
+        return CompatResult("works")
     if own < host:
-        return Outcome("older")
+        return CompatResult("older")
     outcomes = [*(_on_gpu(case, gpu, own) for gpu in case.gpus), _on_branch(case, host[0], own[0])]
     if not case.gpus:
-        outcomes.append(Outcome("unknown", "the GPUs"))
+        outcomes.append(CompatResult("unknown", "the GPUs"))
     return min(outcomes, key=lambda each: {"works": 2, "unknown": 1}.get(each.kind, 0))
 
 
@@ -98,25 +98,25 @@ def _image(case: Case) -> Image | None:
     return image if image and numbers(image.compat_driver) and judged_for_a_host(case) else None
 
 
-def _on_gpu(case: Case, gpu: GpuGroup, own: Numbers) -> Outcome:
+def _on_gpu(case: Case, gpu: GpuGroup, own: Numbers) -> CompatResult:
     model = case.matrices.gpus.find(gpu.name)
     if model is None:
-        return Outcome("unknown", "the GPU's model, since cuda-compat does not run on GeForce")
+        return CompatResult("unknown", "the GPU's model, since cuda-compat does not run on GeForce")
     if model.kind == "geforce":
-        return Outcome("gpu", gpu.label)
+        return CompatResult("gpu", gpu.label)
     if model.last_driver and own[0] > model.last_driver:
-        return Outcome("dropped", gpu.label)
+        return CompatResult("dropped", gpu.label)
     # The libraries that list their branches also list the Quadro and RTX brands.
     listed = model.kind == "workstation" and case.env.image and case.env.image.compat_branches
     if model.kind == "datacenter" or listed or "brand=quadro" in (case.env.variable("NVIDIA_REQUIRE_CUDA") or ""):
-        return Outcome("works")
-    return Outcome("unknown", f"to know whether this cuda-compat runs on the {gpu.label}")
+        return CompatResult("works")
+    return CompatResult("unknown", f"to know whether this cuda-compat runs on the {gpu.label}")
 
 
-def _on_branch(case: Case, host: int, own: int) -> Outcome:
+def _on_branch(case: Case, host: int, own: int) -> CompatResult:
     listed = case.env.image.compat_branches if case.env.image else None
     if listed and host not in listed:
-        return Outcome("branch", ", ".join(map(str, listed)))
+        return CompatResult("branch", ", ".join(map(str, listed)))
     if listed or host == own or host in named_branches(case.env.variable("NVIDIA_REQUIRE_CUDA") or ""):
-        return Outcome("works")
-    return Outcome("unknown", f"to know whether this cuda-compat runs on driver branch {host}")
+        return CompatResult("works")
+    return CompatResult("unknown", f"to know whether this cuda-compat runs on driver branch {host}")

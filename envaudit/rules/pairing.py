@@ -29,7 +29,7 @@ NO_DLL_PROCEDURE = Prediction(
 """With "Error loading", it is torch that failed to load a library of its own."""
 
 
-class Fit(Enum):
+class Agreement(Enum):
     """From best to worst."""
 
     PAIRED = "paired"
@@ -42,7 +42,7 @@ class Fit(Enum):
 class Pairing(NamedTuple):
     """A package against torch."""
 
-    fit: Fit
+    fit: Agreement
     wants: str
     """`torch 2.6.0`."""
     row: Companion | None
@@ -79,7 +79,13 @@ def pairing(case: Case, package: str) -> Pairing | None:
     own_day, torch_day = _nightly_date(version), _nightly_date(torch)
     if own_day and torch_day:  # the numbers of nightlies lag behind each other; their dates do not
         days = abs((own_day - torch_day).days)
-        fit = Fit.PAIRED if days <= 1 else Fit.OTHER_PATCH if days <= NIGHTLIES_DRIFT_AFTER_DAYS else Fit.DOUBTFUL
+        fit = (
+            Agreement.PAIRED
+            if days <= 1
+            else Agreement.OTHER_PATCH
+            if days <= NIGHTLIES_DRIFT_AFTER_DAYS
+            else Agreement.DOUBTFUL
+        )
         return Pairing(fit, f"the torch nightly of {own_day}", None)
     row = case.matrices.companions.find(package, version) or _stated_row(case, package)
     if row is None or _is_built_from_source(case, package, version):
@@ -87,9 +93,9 @@ def pairing(case: Case, package: str) -> Pairing | None:
     wants = f"torch {dotted(row.torch)}" + (" or newer" if row.open_ended else "")
     if row.fits_series(case.torch):
         exact = row.accepts(release_numbers(torch)) or len(case.torch) < 3 or not case.build.release
-        return Pairing(Fit.PAIRED if exact else Fit.OTHER_PATCH, wants, row)
+        return Pairing(Agreement.PAIRED if exact else Agreement.OTHER_PATCH, wants, row)
     sure = is_official(case.env) and not is_prerelease(torch) and not is_prerelease(version)
-    return Pairing(Fit.OTHER_SERIES if sure else Fit.DOUBTFUL, wants, row)
+    return Pairing(Agreement.OTHER_SERIES if sure else Agreement.DOUBTFUL, wants, row)
 
 
 def is_newer_than_listed(case: Case, package: str) -> bool:

@@ -16,7 +16,7 @@ from envaudit.model.versions import series
 _UUID = ("GPU-", "MIG-")
 
 
-class Offer(NamedTuple):
+class VisibleGpus(NamedTuple):
     """GPUs by their place in `Environment.gpus`. One that is in neither set is hidden."""
 
     certain: frozenset[int]
@@ -37,7 +37,7 @@ def named_devices(value: str) -> list[int | str]:
     return named if len(set(named)) == len(named) else []
 
 
-def offer_of(env: Environment, table: GpuTable) -> Offer:
+def offer_of(env: Environment, table: GpuTable) -> VisibleGpus:
     """Where CUDA offers none, that is a fault of its own, and the GPUs are judged as they will be once it is mended."""
     gpus, value = env.gpus or (), env.variable("CUDA_VISIBLE_DEVICES")
     every, count = frozenset(range(len(gpus))), env.driver.visible_gpus
@@ -46,29 +46,29 @@ def offer_of(env: Environment, table: GpuTable) -> Offer:
     count = count if asked else None
     named = None if value is None else named_devices(value)
     if count == 0 or (named == [] and count is None):
-        return Offer(every, devices=0)
+        return VisibleGpus(every, devices=0)
     if not gpus or GPU_COUNT in env.unknown:
-        return Offer(every, devices=count)
+        return VisibleGpus(every, devices=count)
     left = frozenset(i for i in every if gpus[i].offered is not False and "lost" not in (gpus[i].faults or ()))
     if not left:
-        return Offer(every, devices=count)
+        return VisibleGpus(every, devices=count)
     has_mig = any(gpus[index].mig for index in left)
     if asked and all(gpus[index].offered for index in left):
-        return Offer(left, devices=count or (None if has_mig else len(left)))
+        return VisibleGpus(left, devices=count or (None if has_mig else len(left)))
     if named and (count or 0) <= len(named):
         choices = _choices(env, named[:count], table)
         if not choices and count is None:
-            return Offer(every, devices=0)
+            return VisibleGpus(every, devices=0)
         if choices and count in (None, len(choices)) and all(choice & left for choice in choices):
             return _of_choices(gpus, [choice & left for choice in choices], is_counted=bool(count) or not has_mig)
     if has_mig:
         # Older drivers offer no whole GPU beside a MIG instance.
         partitioned = frozenset(index for index in left if gpus[index].mig and gpus[index].mig_instances != 0)
         if count and count <= sum(gpus[index].mig_instances or 1 for index in partitioned):
-            return Offer(frozenset(), partitioned, count)
-        return Offer(left, devices=count)
+            return VisibleGpus(frozenset(), partitioned, count)
+        return VisibleGpus(left, devices=count)
     if count is None:
-        return Offer(left, devices=len(left))
+        return VisibleGpus(left, devices=len(left))
     return _of_choices(gpus, [left] * count, is_counted=True)
 
 
@@ -133,18 +133,18 @@ def model_of(gpu: Gpu) -> tuple[str | None, str | None]:
     return gpu.name, gpu.capability
 
 
-def _of_choices(gpus: Sequence[Gpu], choices: Sequence[frozenset[int]], is_counted: bool) -> Offer:
+def _of_choices(gpus: Sequence[Gpu], choices: Sequence[frozenset[int]], is_counted: bool) -> VisibleGpus:
     """Each choice is one device, out of those GPUs. Only a GPU with MIG on can be chosen twice."""
     named, count = frozenset().union(*choices), len(choices) if is_counted else None
     certain = frozenset().union(*(choice for choice in choices if len(choice) == 1))
     if any(gpus[index].mig for index in named):
-        return Offer(certain, frozenset().union(*(choice for choice in choices if not choice & certain)), count)
+        return VisibleGpus(certain, frozenset().union(*(choice for choice in choices if not choice & certain)), count)
     if len(named) <= len(choices):
-        return Offer(named, devices=count)
-    return Offer(certain, named - certain if len(certain) < len(choices) else frozenset(), count)
+        return VisibleGpus(named, devices=count)
+    return VisibleGpus(certain, named - certain if len(certain) < len(choices) else frozenset(), count)
 
 
-def least_offers(gpus: Sequence[Gpu], offer: Offer) -> list[frozenset[int]]:
+def least_offers(gpus: Sequence[Gpu], offer: VisibleGpus) -> list[frozenset[int]]:
     """Sets of GPUs, one of which is offered at least. GPUs of one model stand for each other."""
     models: dict[object, frozenset[int]] = {}
     for index in sorted(offer.possible):

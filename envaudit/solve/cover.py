@@ -19,7 +19,7 @@ _EXACT_UP_TO = 20
 """With more sets than this left to choose from, the choice is greedy."""
 
 
-class Cover(NamedTuple):
+class CoveringBuild(NamedTuple):
     """One build, and the machines to put it on."""
 
     pin: str | None
@@ -27,7 +27,7 @@ class Cover(NamedTuple):
     hosts: tuple[Hashable, ...]
 
 
-def covering_builds(hosts: Mapping[_Key, Environment], knowledge: Knowledge) -> list[Cover]:
+def covering_builds(hosts: Mapping[_Key, Environment], knowledge: Knowledge) -> list[CoveringBuild]:
     """Of builds that cover the same machines, the newest. Each machine's GPUs, driver, Python and glibc count."""
     served: dict[tuple[object, ...], set[_Key]] = {}
     for key, env in hosts.items():
@@ -39,9 +39,9 @@ def covering_builds(hosts: Mapping[_Key, Environment], knowledge: Knowledge) -> 
     largest = [each for each in reversed(sets) if not any(each < other for other in sets)]
     covers, left = [], dict.fromkeys(hosts)
     for chosen in sorted(_fewest(largest), key=len, reverse=True):
-        covers.append(Cover(sets[chosen], tuple(key for key in left if key in chosen)))
+        covers.append(CoveringBuild(sets[chosen], tuple(key for key in left if key in chosen)))
         left = {key: None for key in left if key not in chosen}
-    return covers + [Cover(None, tuple(left))] * bool(left)
+    return covers + [CoveringBuild(None, tuple(left))] * bool(left)
 
 
 def _fewest(sets: list[frozenset[_Key]]) -> list[frozenset[_Key]]:

@@ -59,7 +59,7 @@ _PROSE = re.compile(
 )
 
 
-class Unreadable(Exception):
+class UnreadableInclude(Exception):
     """An included file or project cannot be read. The message completes a sentence that starts with its name."""
 
 
@@ -154,24 +154,24 @@ class Paste:
         return self.on_disk and not os.path.isabs(path) and os.path.lexists(self.path_beside(path))
 
     def beside(self, path: str) -> Paste:
-        """A file that this one includes by a relative path. Raises `Unreadable`."""
+        """A file that this one includes by a relative path. Raises `UnreadableInclude`."""
         name = self.path_beside(path)
         if "://" in path:
-            raise Unreadable("is at an address, and nothing is fetched")
+            raise UnreadableInclude("is at an address, and nothing is fetched")
         if os.path.isabs(path):
-            raise Unreadable("has an absolute path, and only relative ones are followed")
+            raise UnreadableInclude("has an absolute path, and only relative ones are followed")
         if not self.on_disk:
-            raise Unreadable("cannot be looked for, since this text is not from a file")
+            raise UnreadableInclude("cannot be looked for, since this text is not from a file")
         if not os.path.isfile(name):
-            raise Unreadable("is not a file" if os.path.exists(name) else "was not found")
+            raise UnreadableInclude("is not a file" if os.path.exists(name) else "was not found")
         try:
             with open(name, "rb") as file:
                 data = file.read(MAX_TEXT_BYTES + 1)
             if len(data) > MAX_TEXT_BYTES:
-                raise Unreadable(f"is over the limit of {MAX_TEXT_BYTES >> 20} MB")
+                raise UnreadableInclude(f"is over the limit of {MAX_TEXT_BYTES >> 20} MB")
             return Paste(decode_text(data), name, on_disk=True)
         except (OSError, ValueError, InputError) as error:
-            raise Unreadable(f"cannot be read: {getattr(error, 'strerror', None) or 'it is not text'}") from None
+            raise UnreadableInclude(f"cannot be read: {getattr(error, 'strerror', None) or 'it is not text'}") from None
 
 
 def is_prose(line: str) -> bool:

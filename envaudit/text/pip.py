@@ -15,7 +15,7 @@ from envaudit.model.versions import local_tag, normalise, requirement_name
 from envaudit.text import builds, markers
 from envaudit.text.interface import Package, Platform
 from envaudit.text.listing import is_judged_by_version
-from envaudit.text.paste import Paste, Unreadable, named
+from envaudit.text.paste import Paste, UnreadableInclude, named
 from envaudit.text.project import extras_in, project_in
 
 _OPTION = re.compile(r"(--[a-z][a-z-]+|-[ifrce])(?:[ =]\s*|(?<=-[ifrce])(?=\S)|$)(.*)")
@@ -142,18 +142,18 @@ class Request:
             elif self._is_new(other, constraint):
                 lines = list(logical_lines(other, range(len(other.lines))))
                 if len(lines) > MAX_REQUIREMENTS:
-                    raise Unreadable(f"is over the limit of {MAX_REQUIREMENTS:,} requirements")
+                    raise UnreadableInclude(f"is over the limit of {MAX_REQUIREMENTS:,} requirements")
                 self.unread |= {other.place(index): INVALID for index in stray_prompts(other)}
                 for index, text in lines:
                     self.add_or_note(text, other, other.numbers[index], constraint)
-        except Unreadable as error:
+        except UnreadableInclude as error:
             self.unread[place] = f"it installs from {named(path)}, which {error}"
 
     def _is_new(self, other: Paste, constraint: bool = False) -> bool:
         if (other.name, constraint) in self._included:
             return False
         if len(self._included) >= MAX_INCLUDES:
-            raise Unreadable(f"is past the limit of {MAX_INCLUDES} included files")
+            raise UnreadableInclude(f"is past the limit of {MAX_INCLUDES} included files")
         self._included.add((other.name, constraint))
         return True
 
@@ -169,7 +169,7 @@ class Request:
             file, requirements = project_in(folder, beside, extras_in(text))
             for requirement in requirements if self._is_new(file) else ():
                 self.add_or_note(requirement.text, file, requirement.line)
-        except Unreadable as error:
+        except UnreadableInclude as error:
             self.unread[place] = f"it installs the project in {named(folder, 'a folder')}, which {error}"
 
     def unread_places(self) -> dict[str, str]:

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from envaudit.model.versions import dotted, normalise, numbers, requirement_name
-from envaudit.text.paste import Paste, Unreadable
+from envaudit.text.paste import Paste, UnreadableInclude
 
 Table = dict[str, Any]
 PROJECT_FILES = ("pyproject.toml", "setup.cfg", "setup.py")
@@ -37,7 +37,7 @@ def load_toml(text: str) -> Table:
     return tomllib.loads(text)
 
 
-class Project:
+class PyProject:
     """A pyproject.toml. A table of the wrong shape raises `AttributeError`, `KeyError` or `TypeError`."""
 
     def __init__(self, document: Table, paste: Paste) -> None:
@@ -150,12 +150,12 @@ def _from_poetry(name: str, details: Table) -> str:
 
 
 def project_in(folder: str, beside: Paste, extras: list[str]) -> tuple[Paste, list[Requirement]]:
-    """What `pip install FOLDER` requires, and the file that says so. Raises `Unreadable`."""
+    """What `pip install FOLDER` requires, and the file that says so. Raises `UnreadableInclude`."""
     paths = {name: posixpath.join(folder, name) for name in PROJECT_FILES}
     files = {name: beside.beside(path) for name, path in paths.items() if beside.has_beside(path)}
     try:
         if paste := files.get("pyproject.toml"):
-            project = Project(load_toml(paste.raw), paste)
+            project = PyProject(load_toml(paste.raw), paste)
             if project.is_static:
                 return paste, project.requirements([BASE, *extras])
         if paste := files.get("setup.cfg"):
@@ -166,12 +166,12 @@ def project_in(folder: str, beside: Paste, extras: list[str]) -> tuple[Paste, li
         if paste := files.get("setup.py"):
             return paste, _located(_from_setup_py(paste.raw, extras), paste)
     except (ValueError, SyntaxError, AttributeError, KeyError, TypeError, RecursionError, configparser.Error):
-        raise Unreadable("does not list its dependencies in a form that can be read") from None
-    raise Unreadable("does not list its dependencies" if files else "was not found")
+        raise UnreadableInclude("does not list its dependencies in a form that can be read") from None
+    raise UnreadableInclude("does not list its dependencies" if files else "was not found")
 
 
 def _located(texts: Iterable[str], paste: Paste) -> list[Requirement]:
-    project = Project({}, paste)
+    project = PyProject({}, paste)
     return project.listed([text for text in texts if text.strip()])
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from envaudit.elf.headers import Foreign, Unreadable
+from envaudit.elf.headers import Foreign, UnreadableElf
 from envaudit.elf.ldcache import LdCache
 from envaudit.elf.loader import Process
 from envaudit.elf.search import System
@@ -209,5 +209,5 @@ def test_the_cache_is_read_as_ldconfig_lists_it():
 @pytest.mark.parametrize("content", [b"nonsense", b"glibc-ld.so.cache1.1\xff\xff\xff\xff" + bytes(48), b"ld.so-1.7.0"])
 def test_a_malformed_cache_is_unknown(tmp_path, content):
     (tmp_path / "cache").write_bytes(content)
-    with pytest.raises(Unreadable, match="/cache"):
+    with pytest.raises(UnreadableElf, match="/cache"):
         LdCache(FileSystem(str(tmp_path)), "/cache")

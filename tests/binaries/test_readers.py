@@ -13,7 +13,7 @@ import pytest
 
 from envaudit.elf.constants import constants_in, returned_words
 from envaudit.elf.fatbin import fat_binaries
-from envaudit.elf.headers import AARCH64, Elf, Unreadable
+from envaudit.elf.headers import AARCH64, Elf, UnreadableElf
 from envaudit.elf.symbols import Symbols, gnu_hash, local_function
 from envaudit.files import LiveFileSystem
 from tests import installs
@@ -158,7 +158,7 @@ def read_everything(content):
     for reading in readings:
         try:
             reading()
-        except Unreadable:
+        except UnreadableElf:
             failed += 1
     return failed
 
@@ -182,6 +182,6 @@ def test_a_damaged_file_is_unreadable_or_read_and_nothing_else(tmp_path, style):
             )
             content[at : at + len(junk)] = junk
         noticed += 1
-        with suppress(Unreadable):
+        with suppress(UnreadableElf):
             noticed -= not read_everything(bytes(content))
     assert 300 < noticed < 3000

@@ -13,7 +13,7 @@ import pytest
 from envaudit.files import FileSystem
 from envaudit.machine.host.driver import read_driver, read_gpus
 from envaudit.machine.host.driver_process import DriverQuery, Transcript
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.snapshot import Driver, Environment, Gpu
 from tests.collector import standin
 from tests.collector.standin import CUDA, H100, NVML
@@ -25,7 +25,7 @@ MODULE = "NVRM version: NVIDIA UNIX Open Kernel Module for x86_64  535.104.05  R
 
 
 def facts(tree, transcript, pci=None):
-    fs, notes = FileSystem(str(tree.root)), Notes()
+    fs, notes = FileSystem(str(tree.root)), Provenance()
     return notes.onto(
         Environment(driver=read_driver(fs, transcript, notes, {}), gpus=read_gpus(fs, transcript, pci, notes))
     )

@@ -10,7 +10,7 @@ import pytest
 from envaudit.files import FileSystem
 from envaudit.machine.host.resources import container_kind, cpu_limits, memory_limits, pci_gpus
 from envaudit.machine.live import collect_live
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.machine.software.system import bearing_variables
 
 
@@ -79,7 +79,7 @@ def test_the_pci_bus_lists_only_nvidia_gpus(tree):
         for name, text in zip(("vendor", "class"), kind.split(), strict=True):
             tree.write(f"/sys/bus/pci/devices/{address}/{name}", text + "\n")
     tree.link("/sys/bus/pci/devices/b/driver", "../../drivers/nouveau")
-    assert pci_gpus(FileSystem(str(tree.root)), Notes()) == {"a": "", "b": "nouveau"}
+    assert pci_gpus(FileSystem(str(tree.root)), Provenance()) == {"a": "", "b": "nouveau"}
 
 
 def test_variables_that_bear_on_cuda_are_kept_and_credentials_never():

@@ -3,7 +3,7 @@
 import pytest
 
 from envaudit import api
-from envaudit.fleet.change import Change
+from envaudit.fleet.change import FleetChange
 from envaudit.fleet.formats import render
 from envaudit.model.documents import read_environment
 from envaudit.report.plain import printable
@@ -156,7 +156,7 @@ def test_hosts_are_copied(tab, large):
 
 def test_a_rollouts_outcomes_are_filters(tab, tmp_path):
     nodes = [*rack("old", 1, 2, driver=OLD_DRIVER), node("new")]
-    tab.show(render(judge(tmp_path, nodes, change=Change.of([f"torch=={CUDA_13}"]), builds=True), "html"))
+    tab.show(render(judge(tmp_path, nodes, change=FleetChange.of([f"torch=={CUDA_13}"]), builds=True), "html"))
     tab.one("#rollout button").click()
     assert tab.hosts == ["old001", "old002"]
     assert tab.texts("#builds .hosts") == ["new,old[001-002]"]

@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 from envaudit import api
-from envaudit.fleet.change import Change
+from envaudit.fleet.change import FleetChange
 from envaudit.fleet.formats import render
 from envaudit.model.documents import read_environment
 from envaudit.model.findings import Finding
@@ -62,7 +62,9 @@ def textfiles(tmp_path_factory):
     for number, each in enumerate([*environments, hostile_node("".join(HOSTILE[::-1]))]):
         (folder / f"{number}.prom").write_text(metrics(each), encoding="utf-8")
     nodes = [*rack("gpu", 1, 212, **BROKEN), *rack("gpu", 213, 700), *map(hostile_node, HOSTILE)]
-    fleet = judge(tmp_path_factory.mktemp("reports"), nodes, expected=["gpu[001-703]"], change=Change.of(["tqdm==4"]))
+    fleet = judge(
+        tmp_path_factory.mktemp("reports"), nodes, expected=["gpu[001-703]"], change=FleetChange.of(["tqdm==4"])
+    )
     (folder / "fleet.prom").write_text(render(fleet, "prometheus"), encoding="utf-8")
     return folder
 

@@ -1,7 +1,7 @@
 import pytest
 
 from envaudit import api
-from envaudit.fleet.change import Change
+from envaudit.fleet.change import FleetChange
 from envaudit.fleet.hostlist import unfold
 from envaudit.model.documents import read_environment
 from envaudit.model.report import Policy
@@ -28,7 +28,7 @@ def image(version=CUDA_13, **facts):
 
 
 @pytest.mark.parametrize(
-    "change", [Change.of([f"torch=={CUDA_13}"]), Change.of(software=image())], ids=["with", "image"]
+    "change", [FleetChange.of([f"torch=={CUDA_13}"]), FleetChange.of(software=image())], ids=["with", "image"]
 )
 def test_new_software_breaks_some_nodes_and_mends_others(tmp_path, change):
     fleet = judge(tmp_path, MIXED, change=change)
@@ -44,41 +44,41 @@ def test_a_new_driver_mends_only_what_the_old_one_broke(tmp_path):
         node("lost", gpus=[{"name": "H100", "faults": ["lost"]}] * 8),
         node("fresh", torch=None, absent=["torch"]),
     ]
-    fleet = judge(tmp_path, nodes, change=Change.of(driver="580"), policy=Policy(expect_gpus=8))
+    fleet = judge(tmp_path, nodes, change=FleetChange.of(driver="580"), policy=Policy(expect_gpus=8))
     assert outcomes(fleet) == {"mended": "old", "still_failing": "lost,seven"}
     assert fleet.rollout.change == "driver 580"
 
 
 def test_a_driver_may_be_too_old_or_too_new_for_a_gpu(tmp_path):
     nodes = [node("blackwell", gpu=B200, torch="2.8.0+cu128"), node("volta", gpu=V100), node("hopper")]
-    assert outcomes(judge(tmp_path, nodes, change=Change.of(driver="535"))) == {"newly_failing": "blackwell"}
-    assert outcomes(judge(tmp_path, nodes, change=Change.of(driver="590"))) == {"newly_failing": "volta"}
+    assert outcomes(judge(tmp_path, nodes, change=FleetChange.of(driver="535"))) == {"newly_failing": "blackwell"}
+    assert outcomes(judge(tmp_path, nodes, change=FleetChange.of(driver="590"))) == {"newly_failing": "volta"}
 
 
 def test_an_image_does_not_mend_a_host(tmp_path):
     driverless = node("driverless", driver=None, gpus=None, absent=["driver"])
     driverless["environment"]["host"]["pci_gpus"] = {"0000:18:00.0": ""}
     nodes = [driverless, node("seven", count=7), node("sound")]
-    fleet = judge(tmp_path, nodes, change=Change.of(software=image()), policy=Policy(expect_gpus=8))
+    fleet = judge(tmp_path, nodes, change=FleetChange.of(software=image()), policy=Policy(expect_gpus=8))
     assert outcomes(fleet) == {"still_failing": "driverless,seven"}
 
 
 def test_an_image_without_torch_fails_everywhere(tmp_path):
-    fleet = judge(tmp_path, [node("a")], change=Change.of(software=image(None, absent=["torch"])))
+    fleet = judge(tmp_path, [node("a")], change=FleetChange.of(software=image(None, absent=["torch"])))
     assert outcomes(fleet) == {"newly_failing": "a"}
 
 
 def test_a_failure_that_becomes_unknown_is_not_mended(tmp_path):
     fleet = judge(
-        tmp_path, [node("a", gpus=None, driver=OLD_DRIVER, torch=CUDA_13)], change=Change.of([f"torch=={CUDA_12}"])
+        tmp_path, [node("a", gpus=None, driver=OLD_DRIVER, torch=CUDA_13)], change=FleetChange.of([f"torch=={CUDA_12}"])
     )
     assert outcomes(fleet) == {"newly_unknown": "a"}
 
 
 def test_other_gpus_and_a_first_warning(tmp_path):
     nodes = [node("a", torch="2.2.2+cu121"), node("b", torch=CUDA_13)]
-    assert outcomes(judge(tmp_path, nodes, change=Change.of(gpus=["B200"]))) == {"newly_failing": "a"}
-    assert outcomes(judge(tmp_path, nodes, change=Change.of(["numpy==2.1.3"]))) == {"newly_warned": "a"}
+    assert outcomes(judge(tmp_path, nodes, change=FleetChange.of(gpus=["B200"]))) == {"newly_failing": "a"}
+    assert outcomes(judge(tmp_path, nodes, change=FleetChange.of(["numpy==2.1.3"]))) == {"newly_warned": "a"}
 
 
 def test_the_command_reads_an_image(tmp_path):
@@ -101,7 +101,7 @@ def test_the_fewest_builds_each_run_where_they_are_put(tmp_path):
     *builds, rest = judge(tmp_path, nodes, builds=True).builds
     assert (len(builds), rest.torch, rest.nodes.hosts) == (2, None, ("dark",))
     for build in builds:
-        fleet = judge(tmp_path, nodes, change=Change.of([f"torch=={build.torch}"]))
+        fleet = judge(tmp_path, nodes, change=FleetChange.of([f"torch=={build.torch}"]))
         assert {each.verdict for each in fleet.nodes if each.host in unfold(build.nodes.hosts)} <= {"pass", "warn"}
 
 

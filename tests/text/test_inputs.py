@@ -61,7 +61,9 @@ def test_a_snapshot_loads_no_reader(tmp_path):
     (tmp_path / "node.json").write_text(STORED)
     script = "import sys; from envaudit.text import read_inputs; read_inputs(['node.json']); print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True).split()
-    assert [name for name in modules if "envaudit.text." in name or name in ("yaml", "packaging")] == ["envaudit.text.stored"]
+    assert [name for name in modules if "envaudit.text." in name or name in ("yaml", "packaging")] == [
+        "envaudit.text.stored"
+    ]
 
 
 def test_another_driver_and_gpus_replace_all_that_was_known_of_the_old(merged):

@@ -16,7 +16,7 @@ from envaudit.audit import audit
 from envaudit.config import load_config
 from envaudit.elf.constants import constants_in, returned_words
 from envaudit.elf.fatbin import fat_binaries
-from envaudit.elf.headers import Elf, Span, Unreadable
+from envaudit.elf.headers import Elf, Span, UnreadableElf
 from envaudit.elf.ldcache import LdCache
 from envaudit.elf.symbols import Symbols, gnu_hash, local_function
 from envaudit.files import FileSystem
@@ -58,7 +58,7 @@ def elf(data: bytes, folder: Path) -> None:
     try:
         file = Elf.open(FileSystem(str(folder)), "/" + _saved(data, folder / "library.so").name)
         symbols = Symbols(file)
-    except Unreadable:
+    except UnreadableElf:
         return
 
     def bind() -> None:
@@ -76,7 +76,7 @@ def elf(data: bytes, folder: Path) -> None:
         bind,
     ]
     for question in questions:
-        with suppress(Unreadable):
+        with suppress(UnreadableElf):
             question()
 
 
@@ -90,7 +90,7 @@ class _OneSection(Elf):
 
 @_target
 def fatbin(data: bytes, folder: Path) -> None:
-    with suppress(Unreadable):
+    with suppress(UnreadableElf):
         list(fat_binaries(_OneSection(data)))
 
 
@@ -111,7 +111,7 @@ def library_copy(data: bytes, folder: Path) -> None:
 
 @_target
 def ldcache(data: bytes, folder: Path) -> None:
-    with suppress(Unreadable):
+    with suppress(UnreadableElf):
         LdCache(FileSystem(str(folder)), "/" + _saved(data, folder / "ld.so.cache").name).paths("libcuda.so.1")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from envaudit.files import FileSystem
 from envaudit.machine.install_records import Records
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.snapshot import Environment
 
 _SYSTEMS = {"windows": "Windows", "macos": "macOS"}
@@ -17,7 +17,7 @@ def inspect_binaries(
     if environment.torch.path is None:
         return environment
     if environment.host.os in _SYSTEMS:
-        notes = Notes()
+        notes = Provenance()
         notes.unknown["binaries"] = f"compiled files are not checked on {_SYSTEMS[environment.host.os]}"
         return notes.onto(environment)
     from envaudit.machine.binaries.inspection import Inspection

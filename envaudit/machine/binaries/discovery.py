@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from envaudit.elf.headers import Elf, Unreadable
+from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import MAX_TEXT_BYTES, FileSystem
 from envaudit.machine.install_records import Installed, Records
 from envaudit.machine.paths import absolute, basename, names_in, text_of
@@ -47,7 +47,7 @@ def _by_red_hats_compiler(fs: FileSystem, path: str) -> bool:
     try:
         elf = Elf.open(fs, path)
         compilers = elf.section(".comment")
-    except Unreadable:
+    except UnreadableElf:
         return False
     return compilers is not None and elf.find(b"(Red Hat ", compilers) >= 0
 

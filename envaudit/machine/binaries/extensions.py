@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import partial
 
 from envaudit.elf.fatbin import fat_binaries
-from envaudit.elf.headers import Elf, Unreadable
+from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.elf.loader import Fault, Process
 from envaudit.machine.binaries.discovery import Compiled
 from envaudit.machine.binaries.faults import describe_faults
 from envaudit.machine.binaries.habits import INTEGRATION, bitsandbytes_library, habit_of, in_loading_order
-from envaudit.machine.binaries.library_providers import Suppliers, blamed, is_torch_symbol
+from envaudit.machine.binaries.library_providers import LibraryProviders, blamed, is_torch_symbol
 from envaudit.machine.binaries.torch_build import in_order
 from envaudit.machine.binaries.torch_import import Imported, is_torch_library
 from envaudit.machine.paths import basename, parent
@@ -25,10 +25,10 @@ _MAX_MODULES = 64
 _NO_PACKAGE_SUPPLIES = ("cudart", "stdc++", "c", "m", "gcc_s")
 
 
-class Package:
-    """One package's modules that depend on torch. Its methods raise `Unreadable`."""
+class CompiledPackage:
+    """One package's modules that depend on torch. Its methods raise `UnreadableElf`."""
 
-    def __init__(self, suppliers: Suppliers, compiled: Compiled, elsewhere: dict[str, str]) -> None:
+    def __init__(self, suppliers: LibraryProviders, compiled: Compiled, elsewhere: dict[str, str]) -> None:
         """`elsewhere` has every package's libraries by name. One that is not known may open any of them first."""
         self.suppliers = suppliers
         self.system = suppliers.system
@@ -71,7 +71,7 @@ class Package:
         needed = {name for names in needs.values() for name in names}
         modules = [path for path in needs if basename(path) not in needed]
         if len(modules) > _MAX_MODULES:
-            raise Unreadable(f"it has more than {_MAX_MODULES} compiled modules")
+            raise UnreadableElf(f"it has more than {_MAX_MODULES} compiled modules")
         own_modules = (path for path in wanted if path not in needs and re.search(r"\.(cpython-[^/]*|abi3)\.so$", path))
         if any(own_modules) and not self.environment.distribution(self.compiled.name):
             self.habit = INTEGRATION
@@ -82,7 +82,7 @@ class Package:
         for path in paths:
             try:
                 needed = Elf.open(self.system.fs, path).needed
-            except Unreadable:
+            except UnreadableElf:
                 if self.environment.distribution(self.compiled.name) and self.system.fs.exists(path):
                     raise
                 continue
@@ -139,7 +139,7 @@ class Package:
     def _sibling_defines(self, fault: Fault) -> bool:
         """It may have been opened with RTLD_GLOBAL."""
         for path in () if self.habit.known or fault.library else self.compiled.files[:_MAX_MODULES]:
-            with suppress(Unreadable):
+            with suppress(UnreadableElf):
                 if (symbols := self.system.read(path)) and symbols.definition(fault.name):
                     return True
         return False
@@ -186,7 +186,7 @@ class Package:
         try:
             for symbols in filter(None, (self.system.read(path) for path in paths if ".libs/" not in path)):
                 targets.update(*fat_binaries(symbols.elf))
-        except Unreadable:
+        except UnreadableElf:
             return None
         return in_order(targets) or None
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from envaudit.elf.loader import Fault
-from envaudit.machine.binaries.library_providers import Attempt, Suppliers, blamed, with_loaders
+from envaudit.machine.binaries.library_providers import Attempt, LibraryProviders, blamed, with_loaders
 from envaudit.machine.binaries.torch_import import Imported
 from envaudit.model.binaries import LoadFault
 
@@ -15,7 +15,7 @@ _MAX_FAULTS = 24
 Load = Callable[[Imported], Imported]
 
 
-def describe_faults(suppliers: Suppliers, package: str, module: str, load: Load) -> Iterator[LoadFault]:
+def describe_faults(suppliers: LibraryProviders, package: str, module: str, load: Load) -> Iterator[LoadFault]:
     """The first fault that each library is to blame for, where `load` opens a module after `import torch`."""
     firsts: dict[str | None, Fault] = {}
     for fault in load(suppliers.torch.run(suppliers.variables)).faults:

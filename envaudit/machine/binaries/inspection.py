@@ -8,18 +8,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
-from envaudit.elf.headers import Unreadable
+from envaudit.elf.headers import UnreadableElf
 from envaudit.elf.search import System
 from envaudit.files import FileSystem
 from envaudit.machine.binaries import torch_build
 from envaudit.machine.binaries.discovery import compiled_packages, fits
-from envaudit.machine.binaries.extensions import Package
-from envaudit.machine.binaries.library_providers import Suppliers
+from envaudit.machine.binaries.extensions import CompiledPackage
+from envaudit.machine.binaries.library_providers import LibraryProviders
 from envaudit.machine.binaries.torch_import import TorchImport
 from envaudit.machine.binaries.torch_libraries import TorchLibraries
 from envaudit.machine.install_records import Records
 from envaudit.machine.paths import basename, names_in
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.binaries import Binaries, Extension, Library, LoadFault
 from envaudit.model.snapshot import Cudnn, Environment
 
@@ -34,7 +34,7 @@ class Inspection:
         self.environment = environment
         self.folder = folder
         self.cwd = cwd
-        self.notes = Notes()
+        self.notes = Provenance()
         self.packages: dict[str, Extension] = {}
         self.libraries: list[Library] = []
         self.faults: list[LoadFault] = []
@@ -42,7 +42,7 @@ class Inspection:
     def run(self, records: Records) -> Environment:
         self._read_build()
         with self._learning("binaries"):
-            suppliers = Suppliers(self._torch_import(records), records)
+            suppliers = LibraryProviders(self._torch_import(records), records)
             self._load_torch(TorchLibraries(suppliers))
             self._load_extensions(suppliers)
             binaries = Binaries(self.packages, tuple(self.libraries), tuple(self.faults))
@@ -55,7 +55,7 @@ class Inspection:
     def _learning(self, fact: str) -> Iterator[None]:
         try:
             yield
-        except Unreadable as error:
+        except UnreadableElf as error:
             self.notes.unknown[fact] = str(error)
 
     def _read_build(self) -> None:
@@ -78,7 +78,7 @@ class Inspection:
         names = [name for name in names_in(self.fs, self.folder) if re.fullmatch(r"_C(\.[\w-]+)?\.so", name)]
         module = next((name for name in names if fits(name, python)), None)
         if module is None or python.executable is None:
-            raise Unreadable(f"{self.folder} has no compiled module for this Python")
+            raise UnreadableElf(f"{self.folder} has no compiled module for this Python")
         system = System(self.fs, python.executable, self.cwd)
         return TorchImport(system, self.environment, f"{self.folder}/{module}", records)
 
@@ -90,12 +90,12 @@ class Inspection:
                 self.libraries += torch.libraries()
                 self.faults += () if self.faults else torch.later_faults()
 
-    def _load_extensions(self, suppliers: Suppliers) -> None:
+    def _load_extensions(self, suppliers: LibraryProviders) -> None:
         packages = list(compiled_packages(suppliers.records, self.environment.python))
         libraries = {basename(path): path for each in packages for path in each.files}
         for compiled in packages:
             with self._learning(f"binaries.{compiled.name}"):
-                if judged := Package(suppliers, compiled, libraries).judge():
+                if judged := CompiledPackage(suppliers, compiled, libraries).judge():
                     self.packages[compiled.name] = judged[0]
                     self.faults += judged[1]
             suppliers.system.forget({symbols for each in suppliers.torch.processes for symbols in each.files})

@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from envaudit.elf.headers import Unreadable
+from envaudit.elf.headers import UnreadableElf
 from envaudit.elf.loader import Fault
 from envaudit.elf.search import SEPARATORS, Loaded
 from envaudit.machine.binaries.nvidia import is_stub, version_of
@@ -68,7 +68,7 @@ def with_loaders(*files: Loaded | None) -> list[Loaded]:
     return found
 
 
-class Suppliers:
+class LibraryProviders:
     """Describes the libraries of one environment."""
 
     def __init__(self, torch: TorchImport, records: Records) -> None:
@@ -97,7 +97,7 @@ class Suppliers:
         return replace(library, unshadowed_by=repairs)
 
     def _attempt(self, retry: Retry, variables: Mapping[str, str]) -> Attempt | None:
-        with suppress(Unreadable):
+        with suppress(UnreadableElf):
             return retry(self.torch.run(variables))
         return None
 

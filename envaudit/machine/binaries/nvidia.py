@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from envaudit.elf.constants import constants_in
-from envaudit.elf.headers import Span, Unreadable
+from envaudit.elf.headers import Span, UnreadableElf
 from envaudit.elf.loader import Fault, Opened, Process
 from envaudit.elf.search import Loaded, System
 from envaudit.elf.symbols import Symbols
@@ -45,7 +45,7 @@ def version_of(system: System, file: Loaded) -> str | None:
     """What the library would report, read from its code; else what its file's full name says."""
     path, major = resolved(system.fs, file.path), _major(file)
     symbols: Symbols | None = file.symbols
-    with suppress(Unreadable):
+    with suppress(UnreadableElf):
         if library_stem(file.name) == "cublas":  # It asks libcublasLt, which is released with it.
             symbols = system.read(f"{parent(path)}/libcublasLt.so.{major}")
         elif library_stem(file.name).startswith("cudnn") and major in _CUDNN:
@@ -102,7 +102,7 @@ _CUDNN = {
 }
 
 
-class Cudnn(NamedTuple):
+class LoadedCudnn(NamedTuple):
     """cuDNN after a first convolution."""
 
     process: Process
@@ -113,11 +113,11 @@ class Cudnn(NamedTuple):
     faults: list[Fault]
 
 
-def open_cudnn(process: Process, front: Loaded) -> Cudnn:
+def open_cudnn(process: Process, front: Loaded) -> LoadedCudnn:
     """From version 8, libcudnn only forwards calls to libraries that it opens by name on first use."""
     major = _major(front)
     if major not in _CUDNN:
-        return Cudnn(process, front, front if major < 8 else None, front, [], [])
+        return LoadedCudnn(process, front, front if major < 8 else None, front, [], [])
     process, parts, version = process.fork(), _CUDNN[major], numbers(version_of(process.system, front))
     endings = [dotted(version[:3]), dotted(version[:2])] if major >= 9 and version else []
     files: dict[str, Loaded] = {}
@@ -131,7 +131,9 @@ def open_cudnn(process: Process, front: Loaded) -> Cudnn:
             break
     if not faults and major >= 9:
         files.update(_optional_engine(process, files[parts.core], major))
-    return Cudnn(process, front, files.get(parts.core), files.get(parts.operations[0]), list(files.values()), faults)
+    return LoadedCudnn(
+        process, front, files.get(parts.core), files.get(parts.operations[0]), list(files.values()), faults
+    )
 
 
 def _optional_engine(process: Process, core: Loaded, major: int) -> dict[str, Loaded]:

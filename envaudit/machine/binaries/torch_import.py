@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from envaudit.elf.headers import Unreadable
+from envaudit.elf.headers import UnreadableElf
 from envaudit.elf.loader import Fault, Process
 from envaudit.elf.search import Loaded, System
 from envaudit.machine.install_records import Records
@@ -103,7 +103,7 @@ class TorchImport:
         self._runs: dict[tuple[str, str], Imported] = {}
 
     def run(self, variables: Mapping[str, str]) -> Imported:
-        """Raises `Unreadable`."""
+        """Raises `UnreadableElf`."""
         key = variables.get("LD_LIBRARY_PATH", ""), variables.get("LD_PRELOAD", "")
         if key not in self._runs:
             self._runs[key] = self._import(Process(self.system, variables))
@@ -115,7 +115,7 @@ class TorchImport:
 
     def _import(self, process: Process) -> Imported:
         if not process.defines("Py_Initialize"):
-            raise Unreadable(f"{self.system.executable} is not the interpreter itself")
+            raise UnreadableElf(f"{self.system.executable} is not the interpreter itself")
         process.provided, process.excused = _FROM_THE_DRIVER, self._excused
         if not self.steps.global_deps or self.environment.variable("TORCH_USE_RTLD_GLOBAL"):
             return Imported(process, process.open(self.module, shared=True, binding="lazy").faults)

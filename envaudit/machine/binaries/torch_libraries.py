@@ -9,8 +9,8 @@ from functools import partial
 from envaudit.elf.fatbin import fat_binaries
 from envaudit.elf.search import Loaded
 from envaudit.machine.binaries.faults import Load, describe_faults
-from envaudit.machine.binaries.library_providers import Attempt, Suppliers, with_loaders
-from envaudit.machine.binaries.nvidia import Cudnn, is_stub, open_builtins, open_cudnn
+from envaudit.machine.binaries.library_providers import Attempt, LibraryProviders, with_loaders
+from envaudit.machine.binaries.nvidia import LoadedCudnn, is_stub, open_builtins, open_cudnn
 from envaudit.machine.binaries.torch_build import in_order
 from envaudit.machine.binaries.torch_import import Imported
 from envaudit.model.binaries import Library, LoadFault, library_stem
@@ -21,13 +21,13 @@ _DRIVER = "libcuda.so.1"
 
 
 class TorchLibraries:
-    """Its methods raise `Unreadable`."""
+    """Its methods raise `UnreadableElf`."""
 
-    def __init__(self, suppliers: Suppliers) -> None:
+    def __init__(self, suppliers: LibraryProviders) -> None:
         self.suppliers = suppliers
         self.torch = suppliers.torch
         self.imported = self.torch.run(suppliers.variables)
-        self._cudnns: dict[int, Cudnn | None] = {}
+        self._cudnns: dict[int, LoadedCudnn | None] = {}
 
     def import_faults(self) -> Iterator[LoadFault]:
         return describe_faults(self.suppliers, "torch", self.torch.module, lambda imported: imported)
@@ -54,7 +54,7 @@ class TorchLibraries:
         if driver and is_stub(driver[0].symbols) and "cuda" not in stubs:
             yield self.suppliers.describe(_DRIVER, _driver)
 
-    def _cudnn(self, imported: Imported) -> Cudnn | None:
+    def _cudnn(self, imported: Imported) -> LoadedCudnn | None:
         if id(imported) not in self._cudnns:
             front = imported.library("cudnn")
             self._cudnns[id(imported)] = open_cudnn(imported.process, front) if front else None
@@ -64,7 +64,7 @@ class TorchLibraries:
         cudnn = self._cudnn(imported)
         return Imported(cudnn.process, cudnn.faults) if cudnn else imported
 
-    def _cudnn_libraries(self, cudnn: Cudnn) -> Iterator[Library]:
+    def _cudnn_libraries(self, cudnn: LoadedCudnn) -> Iterator[Library]:
         """cuDNN, as the part that reports the version; then any part that comes from another folder than that one."""
         if cudnn.core is None:
             return

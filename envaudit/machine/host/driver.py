@@ -14,7 +14,7 @@ from envaudit.files import FileSystem
 from envaudit.machine.host.container_toolkit import container_mode
 from envaudit.machine.host.driver_process import Transcript
 from envaudit.machine.paths import names_in, text_of
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.snapshot import Driver, Gpu
 
 _PROC = "/proc/driver/nvidia"
@@ -68,7 +68,7 @@ class _Step:
         return self.text("failure") or self.transcript.failure or f"{library} gave no answer"
 
 
-def read_driver(fs: FileSystem, transcript: Transcript, notes: Notes, variables: Mapping[str, str]) -> Driver:
+def read_driver(fs: FileSystem, transcript: Transcript, notes: Provenance, variables: Mapping[str, str]) -> Driver:
     nvml, cuda = _Step(transcript, "nvml"), _Step(transcript, "cuda")
     module = re.search(r"NVRM version:.*?\s([0-9]{3,}\.[0-9.]+)\s", text_of(fs, f"{_PROC}/version"))
     kernel_module = module[1] if module else text_of(fs, "/sys/module/nvidia/version").strip() or None
@@ -101,7 +101,7 @@ def _has_no_driver(transcript: Transcript) -> bool:
     return _Step(transcript, "cuda").is_missing("library") and _Step(transcript, "nvml").status("library") != 0
 
 
-def _note(notes: Notes, fact: str, value: object, origin: str, step: _Step, question: str) -> None:
+def _note(notes: Provenance, fact: str, value: object, origin: str, step: _Step, question: str) -> None:
     if value is None:
         notes.unknown[fact] = step.why("library", "init", question)
     else:
@@ -109,7 +109,7 @@ def _note(notes: Notes, fact: str, value: object, origin: str, step: _Step, ques
 
 
 def read_gpus(
-    fs: FileSystem, transcript: Transcript, pci_gpus: Mapping[str, str] | None, notes: Notes
+    fs: FileSystem, transcript: Transcript, pci_gpus: Mapping[str, str] | None, notes: Provenance
 ) -> tuple[Gpu, ...] | None:
     nvml, cuda = _Step(transcript, "nvml"), _Step(transcript, "cuda")
     offered = _offered(cuda)
@@ -206,7 +206,7 @@ def _gpu(step: _Step, statuses: set[int | None], cuda: _Step) -> Gpu:
     )
 
 
-def _completed(gpus: list[Gpu], index: int, step: _Step, offered: tuple[Gpu, ...], notes: Notes) -> Gpu:
+def _completed(gpus: list[Gpu], index: int, step: _Step, offered: tuple[Gpu, ...], notes: Provenance) -> Gpu:
     """With libcuda's answers where NVML has none: an old one's capability, the memory of a GB10 or a Jetson."""
     gpu = gpus[index]
     alone = len(gpus) == len(offered) == 1

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from envaudit.files import FileSystem
 from envaudit.machine.paths import basename, parent, text_of, why
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.snapshot import Host
 
 _PCI = "/sys/bus/pci/devices"
@@ -20,7 +20,7 @@ _CGROUPS = "/sys/fs/cgroup"
 _NVIDIA, _DISPLAY_CLASS = "0x10de", "0x03"
 
 
-def read_machine(fs: FileSystem, variables: Mapping[str, str], host: Host, notes: Notes) -> Host:
+def read_machine(fs: FileSystem, variables: Mapping[str, str], host: Host, notes: Provenance) -> Host:
     """`host`, with what only a running machine can tell."""
     name, kernel = _names(variables)
     memory, cpus, shm = _resources()
@@ -109,7 +109,7 @@ def container_kind(fs: FileSystem, variables: Mapping[str, str]) -> str | None:
     return "container" if layered or "NVIDIA_REQUIRE_CUDA" in variables else None
 
 
-def pci_gpus(fs: FileSystem, notes: Notes) -> dict[str, str] | None:
+def pci_gpus(fs: FileSystem, notes: Provenance) -> dict[str, str] | None:
     """Each NVIDIA display or 3D controller, and its kernel driver. Its audio function and NVSwitches are not GPUs."""
     try:
         addresses = fs.listdir(_PCI)

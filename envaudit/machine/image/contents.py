@@ -21,7 +21,7 @@ _NEVER_READ = (
 )
 
 
-def worth_keeping(entry: tar.Entry, stream: Stream) -> bool:
+def worth_keeping(entry: tar.TarMember, stream: Stream) -> bool:
     """Programs, libraries and small files. A wrong guess costs only time: the layer is then decompressed again."""
     if entry.kind != tar.FILE or not entry.stored or entry.name.lower().endswith(_NEVER_READ):
         return False
@@ -54,7 +54,7 @@ class Contents:
         self.incomplete: dict[int, Sequence[Span]] = {}
         """The places of the copies that have holes, and what each lacks besides GPU code."""
 
-    def keep_entry(self, entry: tar.Entry, stream: Stream) -> int:
+    def keep_entry(self, entry: tar.TarMember, stream: Stream) -> int:
         """As `keep`, but a large library is kept without its GPU code and its bulk."""
         if self.would_stand_alone(entry.stored) and b".so" in entry.name and not entry.sparse and _is_program(stream):
             left_out = bulk(entry.name, stream.peek(HEAD_BYTES), entry.stored)

@@ -32,7 +32,7 @@ class Sparse(NamedTuple):
     """An offset, a length, an offset, ..."""
 
 
-class Entry(NamedTuple):
+class TarMember(NamedTuple):
     name: bytes
     kind: bytes
     permissions: int
@@ -54,7 +54,7 @@ def is_header(block: bytes) -> bool:
         return False
 
 
-def entries(stream: Stream, allowance: Allowance) -> Iterator[Entry]:
+def entries(stream: Stream, allowance: Allowance) -> Iterator[TarMember]:
     """Each entry, with the stream at its data, which the caller may read. Some builders write no end marker."""
     records: Records = []
     extended = 0
@@ -79,7 +79,7 @@ def entries(stream: Stream, allowance: Allowance) -> Iterator[Entry]:
         raise Truncated
 
 
-def _entry(stream: Stream, header: bytes, records: Records) -> Entry:
+def _entry(stream: Stream, header: bytes, records: Records) -> TarMember:
     name, link, kind, size = _text(header[:100]), _text(header[157:257]), header[156:157], _number(header[124:136])
     if header[345] and header[257:263] == b"ustar\0":
         name = _text(header[345:500]) + b"/" + name
@@ -100,7 +100,7 @@ def _entry(stream: Stream, header: bytes, records: Records) -> Entry:
         _check_sparse(sparse, size)
     if kind in (b"\0", b"7", _GNU_SPARSE):
         kind = FOLDER if name.endswith(b"/") else FILE
-    return Entry(name, kind, _number(header[100:108]) & 0o777, 0 if kind in _WITHOUT_DATA else size, link, sparse)
+    return TarMember(name, kind, _number(header[100:108]) & 0o777, 0 if kind in _WITHOUT_DATA else size, link, sparse)
 
 
 def _extension(kind: bytes, data: bytes) -> Records:

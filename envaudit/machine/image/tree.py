@@ -98,7 +98,7 @@ class Tree:
         file = self.file(number)
         return file.offset if file.mode == 0 else number
 
-    def add(self, entry: tar.Entry, offset: int, kept: int = NOT_KEPT) -> None:
+    def add(self, entry: tar.TarMember, offset: int, kept: int = NOT_KEPT) -> None:
         path, _, name = _clean(entry.name).rpartition(b"/")
         if not name:
             return
@@ -120,7 +120,7 @@ class Tree:
         if self._memory > limits.MAX_LISTING_BYTES:
             raise LimitError(f"{limits.MAX_LISTING_BYTES / 10**6:g} MB of memory for the names of its files")
 
-    def _new_file(self, entry: tar.Entry, offset: int, kept: int) -> int:
+    def _new_file(self, entry: tar.TarMember, offset: int, kept: int) -> int:
         number, mode = len(self), _MODES.get(entry.kind, stat.S_IFIFO) | entry.permissions
         if entry.kind == tar.HARD_LINK:
             mode, offset = 0, self._linked(entry)
@@ -136,7 +136,7 @@ class Tree:
         self._records += _RECORD.pack(mode, self.layer, offset, entry.stored, kept)
         return number
 
-    def _linked(self, entry: tar.Entry) -> int:
+    def _linked(self, entry: tar.TarMember) -> int:
         path, _, name = _clean(entry.link).rpartition(b"/")
         number = self._folder(path).file(name)
         if number == _GONE:

@@ -10,8 +10,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 
-from envaudit.machine.probe.child import Interpreter, Result, Step
-from envaudit.machine.probe.plan import Plan
+from envaudit.machine.probe.child import Operation, Result, ScriptRunner
+from envaudit.machine.probe.plan import Schedule
 from envaudit.model.errors import InputError
 from envaudit.model.probe import ProbeStep
 from envaudit.model.secrets import without_secrets
@@ -36,11 +36,11 @@ def run_probe(environment: Environment, workload: Workload) -> Environment:
         raise InputError("--probe found no Python to run: name one with --python")
     if "torch" in environment.absent:
         return replace(environment, probe=(ProbeStep("import", "skipped", text="torch is not installed"),))
-    plan = Plan(environment, workload)
+    plan = Schedule(environment, workload)
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="envaudit-", ignore_cleanup_errors=True))
-            interpreter = Interpreter(executable, Path(folder))
+            interpreter = ScriptRunner(executable, Path(folder))
         except OSError as error:
             raise InputError(f"--probe needs a temporary folder, so set TMPDIR: {error.strerror}") from None
         steps = _Probe(environment, plan, interpreter).run()
@@ -48,7 +48,7 @@ def run_probe(environment: Environment, workload: Workload) -> Environment:
 
 
 class _Probe:
-    def __init__(self, environment: Environment, plan: Plan, interpreter: Interpreter) -> None:
+    def __init__(self, environment: Environment, plan: Schedule, interpreter: ScriptRunner) -> None:
         self.environment = environment
         self.plan = plan
         self.interpreter = interpreter
@@ -59,7 +59,7 @@ class _Probe:
         if done[0].went_wrong:
             return done
         gpus = range(len(self.capabilities))
-        batches: list[tuple[list[Step], int | None]] = [(steps, None) for steps in self.plan.packages()]
+        batches: list[tuple[list[Operation], int | None]] = [(steps, None) for steps in self.plan.packages()]
         batches += [(self.plan.on_gpu(), gpu) for gpu in gpus] or [(self.plan.where_used(), None)]
         with ThreadPoolExecutor(PROCESSES) as pool:
             try:
@@ -71,7 +71,7 @@ class _Probe:
             return done + [self._skipped(step, None, blocker) for step in self.plan.across_devices()]
         return done + list(self._take(self.plan.across_devices(), 0 if gpus else None))
 
-    def _take(self, steps: Sequence[Step], gpu: int | None) -> Iterator[ProbeStep]:
+    def _take(self, steps: Sequence[Operation], gpu: int | None) -> Iterator[ProbeStep]:
         """Every step's record, from as many processes as crashes and hangs make necessary."""
         pending = list(steps)
         while pending and not self.interpreter.cancelled.is_set():
@@ -88,7 +88,7 @@ class _Probe:
                         yield from (self._skipped(step, gpu, record) for step in pending)
                         return
 
-    def _record(self, step: Step, gpu: int | None, result: Result) -> ProbeStep:
+    def _record(self, step: Operation, gpu: int | None, result: Result) -> ProbeStep:
         outcome, text = result.outcome, without_secrets(result.text)
         if step.name == "cuda" and self.environment.torch.accelerator in ("rocm", "xpu", "mps"):
             return ProbeStep("cuda", "skipped", text=f"{self.environment.torch.accelerator} builds are not covered")
@@ -100,7 +100,7 @@ class _Probe:
         output = without_secrets(result.output)
         return ProbeStep(step.name, outcome, step.package, gpu, capability, text.strip() or None, output or None)
 
-    def _skipped(self, step: Step, gpu: int | None, blocker: ProbeStep) -> ProbeStep:
+    def _skipped(self, step: Operation, gpu: int | None, blocker: ProbeStep) -> ProbeStep:
         return self._record(step, gpu, Result("skipped", f"{blocker.label} {blocker.outcome}"))
 
 

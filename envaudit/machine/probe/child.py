@@ -36,7 +36,7 @@ _SETTINGS = {
 }
 
 
-class Step(NamedTuple):
+class Operation(NamedTuple):
     """Something for the script to try, and how long it may take."""
 
     name: str
@@ -57,7 +57,7 @@ class Result(NamedTuple):
     """The process can take no further step."""
 
 
-class Interpreter:
+class ScriptRunner:
     """The audited Python, with a scratch folder for the script and for all that it caches."""
 
     def __init__(self, executable: str, scratch: Path) -> None:
@@ -69,7 +69,7 @@ class Interpreter:
         self._command = [executable, str(script), self._mark]
         self._variables = {**os.environ, **dict.fromkeys(_CACHES.split(), str(scratch / "cache")), **_SETTINGS}
 
-    def take(self, steps: Sequence[Step], device: str) -> Generator[Result]:
+    def take(self, steps: Sequence[Operation], device: str) -> Generator[Result]:
         """The steps' results from one new process, up to the one that ends it. Closing this ends the process."""
         arguments = [f"{step.name}:{step.module}:{step.seconds}" for step in steps]
         with closing(_Child([*self._command, device, *arguments], self._variables)) as child:

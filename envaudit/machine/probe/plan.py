@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from envaudit.machine.probe.child import Step
+from envaudit.machine.probe.child import Operation
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Environment
 from envaudit.model.workload import Workload
@@ -40,7 +40,7 @@ MODULES = {
 """Packages, and the module whose import loads their compiled parts."""
 
 
-class Plan:
+class Schedule:
     """The steps, in lists that each share a process."""
 
     def __init__(self, environment: Environment, workload: Workload) -> None:
@@ -50,16 +50,16 @@ class Plan:
         self._timeout = _timeout()
         self.import_torch = self._step("import")
 
-    def _step(self, name: str, package: str = "torch") -> Step:
+    def _step(self, name: str, package: str = "torch") -> Operation:
         seconds = self._timeout or SLOW_STEP_SECONDS.get(name, STEP_SECONDS)
-        return Step(name, seconds, package, self._modules.get(package, package))
+        return Operation(name, seconds, package, self._modules.get(package, package))
 
-    def first(self) -> list[Step]:
+    def first(self) -> list[Operation]:
         """Last of them `cuda`, which tells what GPUs there are."""
         numpy = ["numpy"] if "numpy" in self._installed else []
         return [self._step(name) for name in (*numpy, "cudnn", *OPERATIONS, "cuda")]
 
-    def packages(self) -> list[list[Step]]:
+    def packages(self) -> list[list[Operation]]:
         """Each apart, since what one package loads can hide what another lacks."""
         return [
             [self._step("import", package), *(self._nms() if package == "torchvision" else ())]
@@ -67,16 +67,16 @@ class Plan:
             if package in self._installed
         ]
 
-    def on_gpu(self) -> list[Step]:
+    def on_gpu(self) -> list[Operation]:
         return [*map(self._step, OPERATIONS + GPU_OPERATIONS), *self._nms(), *self.where_used()]
 
-    def where_used(self) -> list[Step]:
+    def where_used(self) -> list[Operation]:
         return [self._step(name) for name in WHERE_USED if name in self._uses]
 
-    def across_devices(self) -> list[Step]:
+    def across_devices(self) -> list[Operation]:
         return [self._step("all-reduce")] if "distributed" in self._uses else []
 
-    def _nms(self) -> list[Step]:
+    def _nms(self) -> list[Operation]:
         return [self._step("nms", "torchvision")] if "torchvision" in self._installed else []
 
 

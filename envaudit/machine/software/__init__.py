@@ -11,7 +11,7 @@ from envaudit.files import FileSystem
 from envaudit.machine.binaries import inspect_binaries
 from envaudit.machine.install_records import Records
 from envaudit.machine.paths import Shell
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.machine.software.choose_interpreter import choose_interpreter
 from envaudit.machine.software.imports import Importer
 from envaudit.machine.software.integrity import inspect_damage
@@ -44,7 +44,7 @@ def collect_software(
     `python` is an interpreter, a command or an environment's folder; without it, one is chosen. Raises `InputError`
     where it names none. With `calling`, it is the one that runs this code, with the search path that it has.
     """
-    shell, notes = Shell(fs, variables, cwd), Notes()
+    shell, notes = Shell(fs, variables, cwd), Provenance()
     choice = (calling_interpreter(shell), _CALLING) if calling else choose_interpreter(shell, python)
     environment = Environment(
         host=read_system(shell, choice[0].executable if choice else None, notes),
@@ -59,7 +59,7 @@ def collect_software(
 
 
 def _with_python(
-    environment: Environment, shell: Shell, python: Interpreter, reason: str, notes: Notes, cwd: str | None
+    environment: Environment, shell: Shell, python: Interpreter, reason: str, notes: Provenance, cwd: str | None
 ) -> Environment:
     search_path = read_search_path(shell, python)
     if reason == _CALLING:
@@ -91,7 +91,7 @@ def _with_python(
     return note_unread(environment, shell, records, importer, copies)
 
 
-def _describe(shell: Shell, python: Interpreter, reason: str, folders: tuple[str, ...], notes: Notes) -> Python:
+def _describe(shell: Shell, python: Interpreter, reason: str, folders: tuple[str, ...], notes: Provenance) -> Python:
     version, origin = read_version(shell.fs, python) or (None, "")
     if reason == _CALLING:
         version, origin = dotted(sys.version_info[:3]), _CALLING

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from envaudit.files import FileSystem
-from envaudit.machine.install_records import Entry
+from envaudit.machine.install_records import RecordedFile
 from envaudit.machine.paths import Shell, names_in, refusal, resolved, text_of
 from envaudit.machine.software.imports import Importer, Module, module_in
 from envaudit.machine.software.metadata import read_metadata
@@ -35,7 +35,7 @@ NEEDED_MODULES = {
 
 
 def find_impostors(
-    environment: Environment, shell: Shell, importer: Importer, files: Mapping[Copy, Sequence[Entry]]
+    environment: Environment, shell: Shell, importer: Importer, files: Mapping[Copy, Sequence[RecordedFile]]
 ) -> Iterator[Impostor]:
     recorded = {f"{copy.installed.folder}/{each.path}" for copy, entries in files.items() for each in entries}
     recorded |= {f"{each.path}/{each.name}/__init__.py" for each in environment.distributions}

@@ -9,9 +9,9 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from envaudit.elf.headers import Elf, Foreign, Unreadable
+from envaudit.elf.headers import Elf, Foreign, UnreadableElf
 from envaudit.files import FileSystem
-from envaudit.machine.install_records import Entry, Records
+from envaudit.machine.install_records import RecordedFile, Records
 from envaudit.machine.paths import Shell, names_in, refusal
 from envaudit.machine.software.import_problems import find_impostors, find_unmet, needs_whole_triton
 from envaudit.machine.software.imports import Importer
@@ -59,14 +59,14 @@ def inspect_damage(
     return replace(environment, damage=damage, distributions=tuple(marked))
 
 
-def _key_files(records: Records, copy: Copy, suffixes: tuple[str, ...]) -> list[Entry]:
+def _key_files(records: Records, copy: Copy, suffixes: tuple[str, ...]) -> list[RecordedFile]:
     installed, distribution = copy
     if distribution.editable:
         return []
     name = "triton" if "triton" in distribution.name.split("-") else distribution.name.replace("-", "_")
     first = records.entry(installed, f"{name}/__init__.py")
     if name in IMPORTED and not first and not records.text(installed):
-        first = Entry(f"{name}/__init__.py", "", None)
+        first = RecordedFile(f"{name}/__init__.py", "", None)
     entries = [first] if first else []
     if distribution.installer not in ("conda", "system"):  # their packagers move libraries and keep pip's RECORD
         found = (entry for suffix in suffixes for entry in records.entries(installed, suffix))
@@ -76,12 +76,12 @@ def _key_files(records: Records, copy: Copy, suffixes: tuple[str, ...]) -> list[
     return entries
 
 
-def _overlaps(records: Records, files: dict[Copy, list[Entry]]) -> Iterator[Overlap]:
-    claims: dict[tuple[str, str], dict[Copy, Entry]] = {}
+def _overlaps(records: Records, files: dict[Copy, list[RecordedFile]]) -> Iterator[Overlap]:
+    claims: dict[tuple[str, str], dict[Copy, RecordedFile]] = {}
     for copy, entries in files.items():
         for entry in entries:
             claims.setdefault((copy.installed.folder, entry.path), {})[copy] = entry
-    disputes: dict[tuple[Copy, ...], list[dict[Copy, Entry]]] = {}
+    disputes: dict[tuple[Copy, ...], list[dict[Copy, RecordedFile]]] = {}
     for claim in claims.values():
         if len(claim) > 1:
             disputes.setdefault(tuple(claim), []).append(claim)
@@ -95,7 +95,7 @@ def _overlaps(records: Records, files: dict[Copy, list[Entry]]) -> Iterator[Over
         )
 
 
-def _tells_apart(claim: dict[Copy, Entry]) -> tuple[int, int, int]:
+def _tells_apart(claim: dict[Copy, RecordedFile]) -> tuple[int, int, int]:
     """Best is a file whose size alone tells whose it is; of those, the main library."""
     entries = claim.values()
     sizes, digests = {each.size for each in entries}, {each.digest for each in entries}
@@ -103,7 +103,7 @@ def _tells_apart(claim: dict[Copy, Entry]) -> tuple[int, int, int]:
     return len(sizes), len(digests), size if len(sizes) == len(digests) else -size
 
 
-def _loss(fs: FileSystem, copy: Copy, entries: list[Entry], shares_files: bool) -> Loss | None:
+def _loss(fs: FileSystem, copy: Copy, entries: list[RecordedFile], shares_files: bool) -> Loss | None:
     missing, truncated = [], []
     for entry in entries:
         path = f"{copy.installed.folder}/{entry.path}"
@@ -150,7 +150,7 @@ def _ends_early(fs: FileSystem, path: str, size: int) -> bool:
         return False
     try:
         Elf.open(fs, path)
-    except Unreadable as error:
+    except UnreadableElf as error:
         return not isinstance(error, Foreign)
     return False
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envaudit.machine.install_records import Installed, Records
 from envaudit.machine.paths import why
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.machine.software import metadata
 from envaudit.machine.software.imports import Importer, Module
 from envaudit.model.snapshot import Distribution
@@ -47,7 +47,7 @@ class Packages(NamedTuple):
     """What the others require of those."""
 
 
-def read_packages(records: Records, importer: Importer, notes: Notes) -> Packages:
+def read_packages(records: Records, importer: Importer, notes: Provenance) -> Packages:
     reader = _Reader(records, importer, notes)
     versions: dict[str, str] = {}
     copies: list[Copy] = []
@@ -102,7 +102,7 @@ class _Found(NamedTuple):
 
 
 class _Reader:
-    def __init__(self, records: Records, importer: Importer, notes: Notes) -> None:
+    def __init__(self, records: Records, importer: Importer, notes: Provenance) -> None:
         self.fs = records.fs
         self.records = records
         self.importer = importer

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from envaudit.files import FileSystem
 from envaudit.machine.compiler_versions import strings_in
 from envaudit.machine.paths import Shell, basename, names_in, resolved, settings_in, text_of
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.platforms import machine_of
 from envaudit.model.secrets import is_secret_variable
 from envaudit.model.snapshot import Host
@@ -47,7 +47,7 @@ _NVIDIA_ENDINGS = ("_DEVICES", "_VERSION", "_CAPABILITIES")
 _ELF_MACHINES = {62: "x86_64", 183: "aarch64", 21: "ppc64le"}
 
 
-def read_system(shell: Shell, executable: str | None, notes: Notes) -> Host:
+def read_system(shell: Shell, executable: str | None, notes: Provenance) -> Host:
     fs = shell.fs
     system, machine = _running() if fs.live else ("linux", _built_for(fs, executable))
     release = settings_in(text_of(fs, "/etc/os-release") or text_of(fs, "/usr/lib/os-release"))
@@ -99,7 +99,7 @@ def _built_for(fs: FileSystem, executable: str | None) -> str | None:
     return None
 
 
-def _glibc(fs: FileSystem, machine: str | None, notes: Notes) -> str | None:
+def _glibc(fs: FileSystem, machine: str | None, notes: Provenance) -> str | None:
     if fs.live and "CS_GNU_LIBC_VERSION" in getattr(os, "confstr_names", ()):
         try:
             return (os.confstr("CS_GNU_LIBC_VERSION") or "").partition(" ")[2] or None

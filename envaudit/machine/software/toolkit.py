@@ -9,7 +9,7 @@ import re
 
 from envaudit.machine.compiler_versions import cuda_release, strings_in
 from envaudit.machine.paths import Shell, basename, names_in, parent, resolved, text_of
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.model.snapshot import Toolkit
 from envaudit.model.versions import dotted, numbers
 
@@ -17,7 +17,7 @@ _WINDOWS_TOOLKITS = "C:/Program Files/NVIDIA GPU Computing Toolkit/CUDA"
 _CACHES = ("ccache", "sccache", "distcc")
 
 
-def read_toolkit(shell: Shell, notes: Notes) -> Toolkit:
+def read_toolkit(shell: Shell, notes: Provenance) -> Toolkit:
     home = _cuda_home(shell, notes)
     version = _nvcc_version(shell, home, notes)
     if shell.windows:  # MSVC is found through the registry, and triton-windows brings its own compiler
@@ -29,7 +29,7 @@ def read_toolkit(shell: Shell, notes: Notes) -> Toolkit:
     return Toolkit(version, _gcc_version(shell, home, notes), home, c_compiler, cxx_compiler)
 
 
-def _cuda_home(shell: Shell, notes: Notes) -> str | None:
+def _cuda_home(shell: Shell, notes: Provenance) -> str | None:
     for variable in ("CUDA_HOME", "CUDA_PATH"):
         if stated := shell.variables.get(variable):
             notes.origins["toolkit.path"] = variable
@@ -46,7 +46,7 @@ def _cuda_home(shell: Shell, notes: Notes) -> str | None:
     return None
 
 
-def _nvcc_version(shell: Shell, home: str | None, notes: Notes) -> str | None:
+def _nvcc_version(shell: Shell, home: str | None, notes: Provenance) -> str | None:
     fs = shell.fs
     nvcc = shell.which(f"{home}/bin/nvcc") if home else None
     if nvcc is None:
@@ -75,7 +75,7 @@ def _compiler(shell: Shell, variable: str, *commands: str) -> str | None:
     return next((each for each in programs if basename(resolved(shell.fs, each)) not in _CACHES), None)
 
 
-def _gcc_version(shell: Shell, home: str | None, notes: Notes) -> str | None:
+def _gcc_version(shell: Shell, home: str | None, notes: Provenance) -> str | None:
     """Of nvcc's host compiler: torch passes it CC, and otherwise it looks beside itself, then on PATH."""
     stated = shell.variables.get("NVCC_CCBIN")
     usual = [stated, f"{stated}/gcc"] if stated else [f"{home}/bin/gcc", "gcc"] if home else ["gcc"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from envaudit.machine.paths import refusal
-from envaudit.machine.provenance import Notes
+from envaudit.machine.provenance import Provenance
 from envaudit.machine.software.imports import Importer
 from envaudit.machine.software.metadata import read_literals
 from envaudit.model.snapshot import Distribution, Torch
@@ -13,7 +13,7 @@ from envaudit.model.versions import installer_of, local_tag, numbers
 
 
 def read_torch(
-    importer: Importer, distribution: Distribution | None, variables: Mapping[str, str], notes: Notes
+    importer: Importer, distribution: Distribution | None, variables: Mapping[str, str], notes: Provenance
 ) -> Torch | None:
     """None where there is none. A stray `torch` ahead of the real one is passed over, and reported as damage."""
     found = importer.find_all("torch")

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from envaudit.elf.headers import Elf, Unreadable
+from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import FileSystem
 from envaudit.machine.install_records import Installed, Records
 from envaudit.machine.paths import Shell, absolute, names_in, parent, text_of
@@ -101,7 +101,7 @@ def _extends_torch(fs: FileSystem, installed: Installed, environment: Environmen
 def _links_to_torch(fs: FileSystem, path: str) -> bool:
     try:
         return any(library.startswith(("libtorch", "libc10")) for library in Elf.open(fs, path).needed)
-    except Unreadable:
+    except UnreadableElf:
         return False
 
 

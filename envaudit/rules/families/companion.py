@@ -8,8 +8,8 @@ from envaudit.model.versions import Numbers, Series, dotted, numbers
 from envaudit.rules.case import Case
 from envaudit.rules.pairing import (
     NO_DLL_PROCEDURE,
+    Agreement,
     BuiltFor,
-    Fit,
     built_for,
     has_cuda_libraries,
     is_newer_than_listed,
@@ -100,19 +100,19 @@ def other_torch(case: Case) -> Outcomes:
         found = pairing(case, package)
         if not found and case.torch and is_newer_than_listed(case, package) and case.loads(package) is None:
             yield Needs(f"the torch that {package} {case.env.packages[package]} is for: it is newer than the matrices")
-        if not found or found.fit == Fit.PAIRED:
+        if not found or found.fit == Agreement.PAIRED:
             continue
         name = f"{package} {case.env.packages[package]}"
         evidence = [f"{name} was built for {found.wants}", case.present(case.torch_name)]
         fatal, predicts = load_failure(case, package)
         harmless = case.loads(package) and NEWER_PYTHON_API not in predicts
-        if found.fit == Fit.OTHER_PATCH or harmless:
+        if found.fit == Agreement.OTHER_PATCH or harmless:
             why = "its files load with this torch all the same" if harmless else "so small a difference seldom matters"
             yield Hit(
                 "note", f"{name} is for {found.wants}", [*evidence, why], [], cause=f"load:{package}", package=package
             )
             continue
-        sure = found.fit == Fit.OTHER_SERIES
+        sure = found.fit == Agreement.OTHER_SERIES
         hit = _hit(
             package, "error" if fatal and sure else "warning", f"{name} is for another torch", evidence, predicts
         )

@@ -12,7 +12,7 @@ from envaudit.rules.case import Case, labels
 from envaudit.rules.pairing import (
     NO_DLL_FOR_MODULE,
     NO_DLL_PROCEDURE,
-    Fit,
+    Agreement,
     built_for,
     has_cuda_libraries,
     pairing,
@@ -72,8 +72,8 @@ def other_torch(case: Case) -> Outcomes:
         tagged, found = _tagged_torch(case.env.packages[package]), pairing(case, package)
         if tagged and tagged != case.torch[:2]:
             wants, sure = f"torch {dotted(tagged)}", False  # such a build often loads with the next series too
-        elif found and found.fit in (Fit.DOUBTFUL, Fit.OTHER_SERIES):
-            wants, sure = found.wants, found.fit == Fit.OTHER_SERIES
+        elif found and found.fit in (Agreement.DOUBTFUL, Agreement.OTHER_SERIES):
+            wants, sure = found.wants, found.fit == Agreement.OTHER_SERIES
         else:
             continue
         evidence = [f"it was built for {wants}", case.present(case.torch_name)]

@@ -11,7 +11,7 @@ from envaudit.text import builds, markers
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.paste import Paste, unquoted_lines
 from envaudit.text.pip import FROM_TORCHS_INDEX, Request, Wanted, at_address, index_build
-from envaudit.text.project import BASE, Project, Requirement, Table, load_toml, poetry_specifier
+from envaudit.text.project import BASE, PyProject, Requirement, Table, load_toml, poetry_specifier
 from envaudit.text.readers.requirements import describe_request
 
 MAX_LINES = 5000
@@ -28,7 +28,7 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
     if len(span) > MAX_LINES:
         raise InputError(f"{paste.name} is over the limit of {MAX_LINES:,} lines for a pyproject.toml")
     try:
-        notes = _notes(Project(document, paste), platform)
+        notes = _notes(PyProject(document, paste), platform)
     except (AttributeError, KeyError, TypeError):
         raise InputError(f"{paste.name}: its dependencies are not laid out as pyproject.toml's are") from None
     paste.take(span)
@@ -57,7 +57,7 @@ def _parse(paste: Paste, heading: int) -> tuple[Table, range]:
     return document, span
 
 
-def _notes(project: Project, platform: Platform) -> Notes:
+def _notes(project: PyProject, platform: Platform) -> Notes:
     paste, whole = project.paste, Request()
     if len(project.parts) > MAX_PARTS:
         raise InputError(f"{paste.name} is over the limit of {MAX_PARTS} extras and groups")
@@ -102,7 +102,7 @@ def _notes(project: Project, platform: Platform) -> Notes:
     return notes
 
 
-def _wanted(project: Project, part: str, whole: Request) -> list[tuple[Wanted, str | None]]:
+def _wanted(project: PyProject, part: str, whole: Request) -> list[tuple[Wanted, str | None]]:
     """A part's requirements, each with its Poetry source. What cannot be read is noted in `whole`."""
     found = []
     for requirement in project.requirements([part]):
@@ -114,7 +114,7 @@ def _wanted(project: Project, part: str, whole: Request) -> list[tuple[Wanted, s
 
 
 def _install(
-    project: Project,
+    project: PyProject,
     whole: Request,
     wanted: dict[str, list[tuple[Wanted, str | None]]],
     parts: list[str],
@@ -142,12 +142,12 @@ def _install(
     return [_from_source(each.package, sources.get(each.package.name), project) for each in request.chosen(platform)]
 
 
-def _indexes(project: Project) -> list[Table]:
+def _indexes(project: PyProject) -> list[Table]:
     tools = project.tools
     return [*tools.get("uv", {}).get("index", ()), *tools.get("poetry", {}).get("source", ())]
 
 
-def _with_indexes(project: Project, whole: Request) -> Request:
+def _with_indexes(project: PyProject, whole: Request) -> Request:
     """uv and Poetry ask their indexes before PyPI, and uv stops at the first that has a package."""
     request, uv = Request(), project.tools.get("uv", {})
     asked = [
@@ -168,7 +168,7 @@ def _with_indexes(project: Project, whole: Request) -> Request:
     return request
 
 
-def _from_source(package: Package, source: Table | None, project: Project) -> Package:
+def _from_source(package: Package, source: Table | None, project: PyProject) -> Package:
     if not source:
         return package
     if "index" not in source:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
-from envaudit.text.paste import Paste, Unreadable
+from envaudit.text.paste import Paste, UnreadableInclude
 from envaudit.text.project import PROJECT_FILES
 from envaudit.text.readers.dockerfile.syntax import Instruction
 
@@ -114,7 +114,7 @@ class Files:
         return next((posixpath.dirname(file) for file in files if file), None)
 
     def open(self, path: str) -> Paste:
-        """From the context, or else the other input that has its name. Raises `Unreadable`."""
+        """From the context, or else the other input that has its name. Raises `UnreadableInclude`."""
         if text := self.written.get(self.absolute(path)):
             return Paste(text, self.paste.name)
         changed = self.absolute(path) in self.written
@@ -124,4 +124,4 @@ class Files:
             if os.path.basename(given.name) == posixpath.basename(path):
                 return Paste(given.text, given.name, given.on_disk)
         why = "the build writes or changes" if changed else "was not found in the build context"
-        raise Unreadable(f"{why}; give it as a second --from")
+        raise UnreadableInclude(f"{why}; give it as a second --from")

@@ -13,7 +13,7 @@ from envaudit.model.versions import normalise
 from envaudit.text import builds, markers
 from envaudit.text.conda import add_packages, conda_package, conda_requirement
 from envaudit.text.interface import Notes, Package, Platform
-from envaudit.text.paste import Unreadable, named
+from envaudit.text.paste import UnreadableInclude, named
 from envaudit.text.pip import Request, logical_lines
 from envaudit.text.readers import environment_yml, locks, pyproject
 from envaudit.text.readers.dockerfile import bases
@@ -173,9 +173,9 @@ class Stage:
         try:
             self._scripts += 1
             if self._scripts > _MAX_SCRIPTS:
-                raise Unreadable(f"is past the limit of {_MAX_SCRIPTS} scripts")
+                raise UnreadableInclude(f"is past the limit of {_MAX_SCRIPTS} scripts")
             text = re.sub(r"(?m)(?:^|\s)#.*", "", "\n".join(self.files.open(path).lines)).replace("\\\n", SOFT_BREAK)
-        except Unreadable as error:
+        except UnreadableInclude as error:
             self.skip(command.lines[0], f"it runs {named(path)}, which {error}")
             return
         folder = self.files.folder
@@ -192,9 +192,11 @@ class Stage:
             file = self.files.open(name)
             found = [notes for reader in _DOCUMENTS for notes in reader(file, self._platform())]
             if not found:
-                raise Unreadable("is of no kind that can be read")
-        except (Unreadable, InputError) as error:
-            why = f"installs from {named(name)}, which {error if isinstance(error, Unreadable) else 'is damaged'}"
+                raise UnreadableInclude("is of no kind that can be read")
+        except (UnreadableInclude, InputError) as error:
+            why = (
+                f"installs from {named(name)}, which {error if isinstance(error, UnreadableInclude) else 'is damaged'}"
+            )
             self.skip(command.lines[0], f"it {why}")
             self._doubt_torch(command.lines[0], why)
             return
@@ -307,7 +309,7 @@ class Stage:
     def _conda_file(self, path: str, line: int) -> list[Package]:
         try:
             file = self.files.open(path)
-        except Unreadable as error:
+        except UnreadableInclude as error:
             self.skip(line, f"it installs from {named(path)}, which {error}")
             return []
         lines = logical_lines(file, range(len(file.lines)))

@@ -19,7 +19,7 @@ _WHEEL_SYSTEMS = {"windows": "win", "macos": "macosx"}
 _WHEEL_MACHINES = {"x86_64": "x86_64|amd64|universal2", "aarch64": "aarch64|arm64|universal2"}
 
 
-class Entry(NamedTuple):
+class LockedRelease(NamedTuple):
     """One locked release."""
 
     package: Package
@@ -55,7 +55,7 @@ class Lock(ABC):
         if len(self.extras) > _MAX_EXTRAS:
             raise InputError(f"{name} is over the limit of {_MAX_EXTRAS} extras and groups")
 
-    def _entry(self, table: Table, line: int, name: str) -> Entry:
+    def _entry(self, table: Table, line: int, name: str) -> LockedRelease:
         version = str(table.get("version", "")) or None
         if not re.fullmatch(r"[\w.-]+ [\w.+!-]+", f"{table.get('name', '')} {version or 0}", re.ASCII):
             raise InputError(f"{name}:{line}: this entry of the lock file has no valid name and version")
@@ -64,11 +64,11 @@ class Lock(ABC):
             package = package._replace(doubt=f"{name}:{line} locks it with no version", unread="has no version")
         elif package.name in FROM_TORCHS_INDEX:
             package = package._replace(cuda=builds.flavour(local_tag(version)) or index_build(self.index_of(table)))
-        return Entry(package, table, tuple(self.wheels_of(table)))
+        return LockedRelease(package, table, tuple(self.wheels_of(table)))
 
     def install(self, platform: Platform, extra: str) -> list[Package]:
         """What an install would hold. Of several releases that no marker tells apart, those with a wheel count."""
-        releases: dict[str, list[Entry]] = {}
+        releases: dict[str, list[LockedRelease]] = {}
         for entry in self.select(platform, extra):
             releases.setdefault(entry.package.name, []).append(entry)
         fitting = (
@@ -89,7 +89,7 @@ class Lock(ABC):
         """The extras that may each select another torch, as markers spell them."""
 
     @abstractmethod
-    def select(self, platform: Platform, extra: str) -> Iterable[Entry]: ...
+    def select(self, platform: Platform, extra: str) -> Iterable[LockedRelease]: ...
 
     @abstractmethod
     def is_whole(self) -> bool:

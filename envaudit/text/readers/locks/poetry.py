@@ -8,7 +8,7 @@ from functools import cached_property
 from envaudit.model.versions import normalise
 from envaudit.text.interface import Platform
 from envaudit.text.markers import holds
-from envaudit.text.readers.locks.lock import Entry, Lock, Table
+from envaudit.text.readers.locks.lock import Lock, LockedRelease, Table
 
 
 class PoetryLock(Lock):
@@ -36,10 +36,10 @@ class PoetryLock(Lock):
         }
         return "content-hash" in self.document.get("metadata", {}) and needed <= names
 
-    def select(self, platform: Platform, extra: str) -> Iterable[Entry]:
+    def select(self, platform: Platform, extra: str) -> Iterable[LockedRelease]:
         return [each for each in self.entries if any(holds(marker, platform, extra) for marker in self._markers(each))]
 
-    def _markers(self, entry: Entry) -> Iterable[str | None]:
+    def _markers(self, entry: LockedRelease) -> Iterable[str | None]:
         own = entry.table.get("markers")
         if isinstance(own, dict):
             return [own.get(group) for group in entry.table.get("groups", own)]

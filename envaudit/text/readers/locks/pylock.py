@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from envaudit.text.interface import Platform
 from envaudit.text.markers import holds
-from envaudit.text.readers.locks.lock import Entry, Lock, Table
+from envaudit.text.readers.locks.lock import Lock, LockedRelease, Table
 
 _MEMBERSHIP = re.compile(r"""["']([\w.-]+)["'] +(not +)?in +(extras|dependency_groups)""")
 
@@ -29,7 +29,7 @@ class Pylock(Lock):
     def is_whole(self) -> bool:
         return "lock-version" in self.document
 
-    def select(self, platform: Platform, extra: str) -> Iterable[Entry]:
+    def select(self, platform: Platform, extra: str) -> Iterable[LockedRelease]:
         chosen = {extra, *self.document.get("default-groups", ())}
 
         def decided(match: re.Match[str]) -> str:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from envaudit.text.interface import Platform
 from envaudit.text.markers import holds
-from envaudit.text.readers.locks.lock import Entry, Lock, Table
+from envaudit.text.readers.locks.lock import Lock, LockedRelease, Table
 
 
 def wrote(document: Table) -> bool:
@@ -42,14 +42,14 @@ class UvLock(Lock):
         return self._conflicts.values()
 
     @cached_property
-    def _named(self) -> dict[str, list[Entry]]:
-        named: dict[str, list[Entry]] = {}
+    def _named(self) -> dict[str, list[LockedRelease]]:
+        named: dict[str, list[LockedRelease]] = {}
         for entry in self.entries:
             named.setdefault(entry.package.name, []).append(entry)
         return named
 
     @cached_property
-    def _roots(self) -> list[Entry]:
+    def _roots(self) -> list[LockedRelease]:
         members = self.document.get("manifest", {}).get("members", ())
         return [
             entry
@@ -65,7 +65,7 @@ class UvLock(Lock):
     def is_whole(self) -> bool:
         return self._whole
 
-    def select(self, platform: Platform, extra: str) -> Iterable[Entry]:
+    def select(self, platform: Platform, extra: str) -> Iterable[LockedRelease]:
         if self._whole:
             return self._reachable(platform, extra)
         return [
@@ -74,10 +74,10 @@ class UvLock(Lock):
             if any(holds(marker, platform, extra) for marker in entry.table.get("resolution-markers", [None]))
         ]
 
-    def _reachable(self, platform: Platform, extra: str) -> Iterable[Entry]:
+    def _reachable(self, platform: Platform, extra: str) -> Iterable[LockedRelease]:
         """From the project, with every extra and group that can be installed together."""
         pending = [(root, part) for root in self._roots for part in ("", *self._parts(root, extra))]
-        seen: dict[tuple[int, str], Entry] = {}
+        seen: dict[tuple[int, str], LockedRelease] = {}
         while pending:
             entry, part = pending.pop()
             if (id(entry), part) not in seen:
@@ -88,12 +88,12 @@ class UvLock(Lock):
         reached = {identity for identity, _ in seen}
         return [each for each in self.entries if id(each) in reached and "virtual" not in each.table.get("source", {})]
 
-    def _parts(self, root: Entry, extra: str) -> Iterator[str]:
+    def _parts(self, root: LockedRelease, extra: str) -> Iterator[str]:
         for part in (*root.table.get("optional-dependencies", ()), *root.table.get("dev-dependencies", ())):
             if self._conflicts.get((root.package.name, part), extra) == extra:
                 yield part
 
-    def _ends(self, edge: Table) -> Iterator[Entry]:
+    def _ends(self, edge: Table) -> Iterator[LockedRelease]:
         for entry in self._named.get(edge["name"], ()):
             if all(edge[key] == entry.table.get(key) for key in ("version", "source") if key in edge):
                 yield entry
