@@ -1,13 +1,16 @@
 """What many tests need: the command, small environments, and the cases kept outside the repository."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from envaudit import cli
 from envaudit.model.documents import read_environment
 
 REPOSITORY = Path(__file__).resolve().parent.parent
@@ -25,7 +28,25 @@ def clean_variables(**more):
 
 
 def run(*arguments, input=None, cwd=None, env=None):
-    """The `envaudit` command, with `env` added to clean variables."""
+    """The `envaudit` command, called in this process, with `env` added to clean variables."""
+    words = list(map(str, arguments))
+    stdin = io.TextIOWrapper(io.BufferedReader(io.BytesIO((input or "").encode())), "utf-8")
+    stdout, stderr = (io.TextIOWrapper(io.BytesIO(), "utf-8", "backslashreplace") for _ in range(2))
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        mock.patch.dict(os.environ, clean_variables(**(env or {})), clear=True),
+        mock.patch.multiple(sys, stdin=stdin, stdout=stdout, stderr=stderr),
+        pytest.raises(SystemExit) as leaving,
+    ):
+        patch.chdir(cwd or os.curdir)
+        cli.main(words)
+    stdout.seek(0)
+    stderr.seek(0)
+    return subprocess.CompletedProcess(words, leaving.value.code, stdout.read(), stderr.read())
+
+
+def spawn(*arguments, input=None, cwd=None, env=None):
+    """As `run`, in a process of its own: for what Python settles as it starts, such as hash seeds and imports."""
     command = [sys.executable, "-m", "envaudit", *map(str, arguments)]
     variables = clean_variables(**(env or {}))
     return subprocess.run(command, input=input or "", capture_output=True, encoding="utf-8", cwd=cwd, env=variables)

@@ -10,7 +10,7 @@ from envaudit import report
 from envaudit.fleet.diff import formats as diff_formats
 from envaudit.fleet.formats import FORMATS as FLEET_FORMATS
 from envaudit.report import explanation, lookup
-from tests.in_process import call
+from tests.support import run
 from tests.test_secrets import PRINTED
 
 SECRET = "Zq8Canary1y2z3ab"
@@ -62,7 +62,7 @@ def write(files):
 
 def printed(*arguments, formats):
     """All that the command prints in these formats, which must hold no secret and show no fault."""
-    runs = [call(*arguments, "--format", name) for name in formats]
+    runs = [run(*arguments, "--format", name) for name in formats]
     text = "".join(done.stdout + done.stderr for done in runs)
     assert [line for line in text.splitlines() if SECRET.lower() in line.lower()] == [], arguments
     assert "a fault in envaudit itself" not in text

@@ -2,8 +2,6 @@
 
 import json
 import os
-import subprocess
-import sys
 
 import jsonschema
 import pytest
@@ -11,7 +9,7 @@ import pytest
 from envaudit import api
 from envaudit.model.codec import decode
 from envaudit.text.examples import example_names
-from tests.support import clean_variables, run, run_json
+from tests.support import run, run_json
 
 
 def snapshot(**facts):
@@ -88,10 +86,9 @@ def test_a_switch_may_be_repeated_and_help_is_given_all_the_same():
     assert run("check", "--driver", "1", "--driver", "2", "--help").returncode == 0
 
 
-def test_a_fault_in_envaudit_is_status_2_without_a_traceback():
-    script = "import sys, envaudit.api, envaudit.cli as c; envaudit.api.audit = None; sys.argv = sys.argv[1:]; c.main()"
-    arguments = [sys.executable, "-c", script, "envaudit", "check", "--example", "healthy"]
-    done = subprocess.run(arguments, capture_output=True, text=True, env=clean_variables())
+def test_a_fault_in_envaudit_is_status_2_without_a_traceback(monkeypatch):
+    monkeypatch.setattr(api, "audit", None)
+    done = run("check", "--example", "healthy")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "a fault in envaudit itself" in done.stderr
 

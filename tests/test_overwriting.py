@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.in_process import call
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, run
 
 ERROR = "RuntimeError: CUDA error: no kernel image is available for execution on the device\n"
 HEALTHY = "check --example healthy"
@@ -72,7 +71,7 @@ def contents():
 )
 def test_an_input_is_not_replaced(line):
     before = contents()
-    done = call(*line.split())
+    done = run(*line.split())
     assert (done.returncode, done.stdout) == (2, "")
     assert "this run reads that file" in done.stderr
     assert contents() == before
@@ -90,7 +89,7 @@ def test_nor_is_the_file_on_standard_input():
 def test_a_read_only_file_is_not_replaced(line):
     os.chmod("hosts", 0o444)
     before = contents()
-    done = call(*line.split())
+    done = run(*line.split())
     assert (done.returncode, done.stderr) == (2, "envaudit: cannot write hosts: it is read-only\n")
     assert contents() == before
 
@@ -100,13 +99,13 @@ def test_a_read_only_file_is_not_replaced(line):
     [("fleet reports -f html", "reports/fleet.html"), (f"{HEALTHY} --code src -f json", "src/report.json")],
 )
 def test_an_earlier_output_beside_the_inputs_is_replaced(line, output):
-    assert call(*line.split(), "-o", output).returncode == 0
+    assert run(*line.split(), "-o", output).returncode == 0
     first = os.stat(output).st_ino
-    assert call(*line.split(), "-o", output).returncode == 0
+    assert run(*line.split(), "-o", output).returncode == 0
     assert os.stat(output).st_ino != first
 
 
 def test_a_file_of_hosts_has_a_limit():
     os.truncate("hosts", 1 << 30)
-    done = call("fleet", "reports", "--expect-hosts", "@hosts")
+    done = run("fleet", "reports", "--expect-hosts", "@hosts")
     assert done.returncode == 2 and "hosts is over the limit of 4 MB" in done.stderr

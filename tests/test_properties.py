@@ -19,7 +19,7 @@ from tests.binaries.compiling import needs_gcc
 from tests.binaries.miniature import Miniature
 from tests.collector import standin
 from tests.fuzz import seeds
-from tests.support import FIXTURES, alarms, environment, run, run_json
+from tests.support import FIXTURES, alarms, environment, run, run_json, spawn
 from tools.fuzz.mutation import TEXTS, places_in
 from tools.fuzz.targets import knowledge, use_everywhere
 
@@ -182,13 +182,14 @@ def test_the_hash_seed_changes_no_output(root, stored, tmp_path):
     nodes = [{**facts, "host": {**facts["host"], "name": f"n{number}"}} for number, facts in enumerate(stored)]
     lines = "\n".join(json.dumps({"schema_version": 1, "environment": facts}) for facts in nodes)
     work = ["--gpu", "B200", "--gpu", "V100", "--driver", "535", "--code", FIXTURES / "code/gan", "--uses", "compile"]
+    check = ["check", "--root", root, "--python", "/venv", *work, "--format", "json"]
 
     def outputs(seed):
         variables = {"PYTHONHASHSEED": seed}
         return [
-            timeless(run_json("check", "--root", root, "--python", "/venv", *work, env=variables)),
-            run("fleet", "-", "--verbose", input=lines, env=variables).stdout,
-            run("explain", "--log", FIXTURES / "logs/torchrun-no-kernels.log", env=variables).stdout,
+            timeless(json.loads(spawn(*check, env=variables).stdout)),
+            spawn("fleet", "-", "--verbose", input=lines, env=variables).stdout,
+            spawn("explain", "--log", FIXTURES / "logs/torchrun-no-kernels.log", env=variables).stdout,
         ]
 
     first = outputs(0)

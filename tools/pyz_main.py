@@ -63,6 +63,6 @@ if __name__ == "__main__":
         sys.exit(2)
     isolate()
     use_bundled_bytecode()
-    from envaudit.cli import main
+    from envaudit.cli import run
 
-    sys.exit(main())
+    run()

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import os
 import sys
+from collections.abc import Sequence
 
 from envaudit.cli.process import guard_streams, unwind_on_signals
 
@@ -13,43 +12,23 @@ TROUBLE = 2
 
 
 def run() -> None:
-    """`main`, and then an exit that does not take Python's objects apart one by one, which takes 10 ms."""
-    try:
-        main()
-    except SystemExit as leaving:
-        if isinstance(leaving.code, int):
-            with contextlib.suppress(OSError, ValueError):
-                sys.stdout.flush()
-                sys.stderr.flush()
-            os._exit(leaving.code)
-        raise
-
-
-def main() -> None:
-    """Exits with 1 only for a finding, so that CI can tell a finding from a crash."""
-    unwind_on_signals()  # before the imports, which are much of a run
+    """The program: `main`, in a process of its own."""
+    unwind_on_signals()
     guard_streams()
-    gc.set_threshold(50_000)  # most objects live to the end, and looking for cycles among them is wasted time
+    main()
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Always ends in `SystemExit`. Its status is 1 only for a finding, so that CI can tell a finding from a crash."""
     try:
-        _dispatch(sys.argv[1] if sys.argv[1:] else None)
+        from envaudit.cli.app import build_app  # here, so that a signal or a fault during the imports is handled
+
+        build_app()(arguments, prog_name="envaudit")
     except Exception as fault:
         try:
             _tell(fault)
         finally:
             sys.exit(TROUBLE)
-
-
-def _dispatch(first: str | None) -> None:
-    if first == "check" and sys.platform != "win32":  # there typer also does the shell's work on the words
-        from envaudit.cli.check import command
-        from envaudit.cli.plain_arguments import read_plainly
-
-        if arguments := read_plainly(command, sys.argv[2:]):
-            return command(**arguments)
-    from envaudit.cli.app import COMMANDS, build_app
-
-    build_app(first if first in COMMANDS else None)(prog_name="envaudit")
-    return None
 
 
 def _tell(fault: Exception) -> None:
