@@ -9,7 +9,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import BinaryIO, NamedTuple, TypeVar
 
@@ -143,12 +143,9 @@ class FileSystem:
         """A regular file, unbuffered and with a descriptor of its own. Raises `OSError`."""
         return self._open(self._regular(path))
 
-    def open_library(self, path: str) -> tuple[BinaryIO, Sequence[tuple[int, int]]]:
-        """As `open`, but quicker in an image, where parts of a library may read as zeros.
-
-        Those are its GPU kernels, and the runs given by start and size, which never touch its first or last MiB.
-        """
-        return self.open(path), ()
+    def open_library(self, path: str) -> BinaryIO:
+        """As `open`, but quicker in an image, where a library's GPU kernels may read as zeros."""
+        return self.open(path)
 
     def _regular(self, path: str) -> str:
         if "\0" in path or not stat.S_ISREG(self.stat(path).mode):

@@ -1,17 +1,16 @@
 """The headers of a 64-bit little-endian ELF file.
 
 General ELF libraries take twenty times as long over torch's libraries. The file is mapped, so that only the pages
-that are looked at are read, and every offset and count in it is held against its size.
+that are looked at are read, and every offset and count in it is checked against its size.
 """
 
 from __future__ import annotations
 
 import mmap
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 from envaudit.files import FileSystem
 
@@ -21,7 +20,6 @@ MAX_NAME_BYTES = 1 << 16
 _HEADER = struct.Struct("<16xHH12xQQ6xHHHHH")
 _SEGMENT = struct.Struct("<I4xQQ8xQ16x")
 _SECTION = struct.Struct("<I20xQQ24x")
-_SECTION_KIND, _SHT_NOBITS = struct.Struct("<4xI16xQQ24x"), 8
 _DYNAMIC = struct.Struct("<qQ")
 _SEGMENT_FLAGS = struct.Struct("<II48x")
 _PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_STACK, _PF_X = 1, 2, 3, 0x6474E551, 1
@@ -73,10 +71,16 @@ class Elf:
 
     @classmethod
     def open(cls, fs: FileSystem, path: str) -> Elf:
-        with _reading(path):
-            file, left_out = fs.open_library(path)
-            data = _mapped(file)
-        return _PartialElf(data, path, fs, left_out) if left_out else cls(data, path)
+        try:
+            with fs.open_library(path) as file:
+                data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        except OSError as error:
+            raise UnreadableElf(f"{path} cannot be read: {error.strerror or error}") from None
+        except ValueError:
+            raise UnreadableElf(f"{path} is empty") from None
+        if hasattr(mmap, "MADV_RANDOM"):  # Else the kernel reads megabytes around each page.
+            data.madvise(mmap.MADV_RANDOM)
+        return cls(data, path)
 
     def malformed(self, what: str = "is malformed") -> UnreadableElf:
         return UnreadableElf(f"{self.path} {what}")
@@ -194,53 +198,3 @@ class Elf:
         """The offset of the first such bytes in a span, or -1."""
         self.prefetch(span)
         return self.data.find(text, span.start, span.end)
-
-
-class _PartialElf(Elf):
-    """A copy with some parts left out. It turns to the whole file when one of those is asked for."""
-
-    def __init__(self, data: mmap.mmap, path: str, fs: FileSystem, left_out: Sequence[tuple[int, int]]) -> None:
-        self._fs, self._left_out = fs, left_out
-        super().__init__(data, path)
-
-    def span(self, start: int, size: int) -> Span:
-        span = super().span(start, size)
-        if any(at < span.end and start < at + length for at, length in self._left_out):
-            with _reading(self.path):
-                self.data, self._left_out = _mapped(self._fs.open(self.path)), ()
-        return span
-
-    def offset(self, address: int) -> int:
-        """Callers read on from there: to the end of its section at most, or in a file without any, of its segment."""
-        at = super().offset(address)
-        segments = [Span(start, size) for start, _, size in self._loads]
-        for part in [each for each in self._stored_sections or segments if each.start <= at < each.end]:
-            self.span(*part)
-        return at
-
-    @cached_property
-    def _stored_sections(self) -> list[Span]:
-        """Without their names, which may lie in a part that was left out."""
-        try:
-            sections = list(self.records(_SECTION_KIND, self._sections_at, self._sections))
-        except UnreadableElf:
-            return []
-        return [Span(*at) for kind, *at in sections if kind != _SHT_NOBITS]
-
-
-@contextmanager
-def _reading(path: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UnreadableElf(f"{path} cannot be read: {error.strerror or error}") from None
-    except ValueError:
-        raise UnreadableElf(f"{path} is empty") from None
-
-
-def _mapped(file: BinaryIO) -> mmap.mmap:
-    with file:
-        data = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    if hasattr(mmap, "MADV_RANDOM"):  # Else the kernel reads megabytes around each page.
-        data.madvise(mmap.MADV_RANDOM)
-    return data

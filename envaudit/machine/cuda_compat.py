@@ -69,7 +69,7 @@ def _libcuda(fs: FileSystem, folder: str) -> str | None:
 def _branches(fs: FileSystem, library: str) -> tuple[int, ...] | None:
     """From the JSON in its `.note.cuda.fwd_compatibility`, which lies near one end of the file."""
     try:
-        with fs.open_library(library)[0] as file:
+        with fs.open_library(library) as file:
             ends = file.read(_NOTE_WITHIN)
             file.seek(max(0, fs.stat(library).size - _NOTE_WITHIN))
             ends += file.read(_NOTE_WITHIN)

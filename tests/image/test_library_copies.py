@@ -1,21 +1,18 @@
-"""A library's copy lacks its kernels and its bulk, and no reader can tell."""
+"""A library's copy lacks its kernels, and no reader can tell."""
 
-import platform
 import random
 import struct
 
 import pytest
 
-from envaudit.elf.constants import constants_in
 from envaudit.elf.fatbin import fat_binaries
 from envaudit.elf.headers import Elf
-from envaudit.elf.symbols import Symbols
-from envaudit.machine.image import bulk, contents, layers, open_image
+from envaudit.machine.image import contents, layers, open_image
 from envaudit.machine.image.gpu_code import without_gpu_code
 from envaudit.machine.image.streams import Stream
 from envaudit.model.errors import InputError
 from tests.binaries.compiling import fat_binary, library, needs_gcc
-from tests.images import COMPRESSORS, link, oci
+from tests.images import COMPRESSORS, oci
 
 KERNEL = bytes(random.Random(0).choices(range(1, 256), k=100_000))
 TARGETS = ["sm_80", "sm_90a", "compute_120"]
@@ -81,38 +78,3 @@ def test_an_images_library_is_read_in_one_pass_and_whole_on_demand(tmp_path, mon
         assert elf.data[:].count(KERNEL) < count
         with fs.open("/libk.so") as file:
             assert file.read() == data
-
-
-@pytest.fixture(scope="module", params=[("liblarge.so", "separate-code"), ("libcurand.so.10", "noseparate-code")])
-def large(request, tmp_path_factory):
-    """An image, and its library: a function in the middle of much code, and much that is never loaded."""
-    folder, half = tmp_path_factory.mktemp("large"), bulk.SMALLEST_LIBRARY // 2
-    name, layout = request.param
-    filler = f".fill {half // 2},1,0x90"
-    code = f".text\\n{filler}\\n.globl version\\n.type version,@function\\nversion: .byte 0xb8\\n.long 90100"
-    source = f'__asm__("{code}\\n.size version,5\\n{filler}\\n.section .extra\\n.fill {half},1,7\\n.text");'
-    data = library(folder / "liblarge.so", source, flags=["-z", layout]).read_bytes()
-    return oci({f"lib/{name}": data, "liblarge.so": link(f"lib/{name}")}, compress=COMPRESSORS["zstd"]).folder(
-        folder / "image"
-    ), data
-
-
-@needs_gcc
-def test_the_loaders_questions_need_none_of_the_bulk(large, monkeypatch):
-    with open_image(large[0]) as (fs, _):
-        monkeypatch.delattr(layers, "decompress")
-        elf = Elf.open(fs, "/liblarge.so")
-        assert (elf.soname, list(fat_binaries(elf))) == ("liblarge.so", [])
-        assert Symbols(elf).definition("version")
-        assert elf.data[:].count(0) > 0.9 * len(large[1])
-
-
-@needs_gcc
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="the function is x86-64 code")
-def test_bulk_is_fetched_when_it_is_needed_after_all(large):
-    with open_image(large[0]) as (fs, _):
-        assert 90100 in constants_in(Symbols(Elf.open(fs, "/liblarge.so")), "version")
-    with open_image(large[0]) as (fs, _):
-        elf = Elf.open(fs, "/liblarge.so")
-        assert set(elf.view(*elf.section(".extra"))[::4096]) == {7}
-        assert elf.data[:] == large[1]

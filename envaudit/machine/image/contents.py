@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import BinaryIO
 
-from envaudit.elf.headers import Span
 from envaudit.machine.image import scratch, tar
-from envaudit.machine.image.bulk import HEAD_BYTES, bulk
 from envaudit.machine.image.gpu_code import without_gpu_code
 from envaudit.machine.image.streams import CHUNK, Region, Stream
 
@@ -32,16 +30,6 @@ def _is_program(stream: Stream) -> bool:
     return stream.peek(4) == b"\x7fELF"
 
 
-def _without(left_out: Sequence[Span], stream: Stream, size: int) -> Iterator[memoryview | int]:
-    done = 0
-    for span in left_out:
-        yield from without_gpu_code(stream, span.start - done)
-        stream.skip(span.size)
-        yield span.size
-        done = span.end
-    yield from without_gpu_code(stream, size - done)
-
-
 class Contents:
     """A large file gets a temporary file of its own, ready to be mapped. The rest share one."""
 
@@ -51,14 +39,13 @@ class Contents:
         self._written = 0
         self._unwritten = bytearray()
         self._own: list[Region] = []
-        self.incomplete: dict[int, Sequence[Span]] = {}
-        """The places of the copies that have holes, and what each lacks besides GPU code."""
+        self.incomplete: set[int] = set()
+        """The places of the copies that have holes in place of GPU code."""
 
     def keep_entry(self, entry: tar.TarMember, stream: Stream) -> int:
-        """As `keep`, but a large library is kept without its GPU code and its bulk."""
+        """As `keep`, but a large library is kept without its GPU code."""
         if self.would_stand_alone(entry.stored) and b".so" in entry.name and not entry.sparse and _is_program(stream):
-            left_out = bulk(entry.name, stream.peek(HEAD_BYTES), entry.stored)
-            return self._keep_alone(_without(left_out, stream, entry.stored), left_out)
+            return self._keep_alone(without_gpu_code(stream, entry.stored))
         return self.keep(stream.take(entry.stored), entry.stored)
 
     def keep(self, chunks: Iterable[bytes | memoryview], size: int) -> int:
@@ -72,13 +59,13 @@ class Contents:
                 self._flush()
         return place
 
-    def _keep_alone(self, chunks: Iterable[bytes | memoryview | int], left_out: Sequence[Span] = ()) -> int:
+    def _keep_alone(self, chunks: Iterable[bytes | memoryview | int]) -> int:
         """A number among the chunks is the length of a hole."""
         file = self._resources.enter_context(scratch.new_file())
         place = -2 - len(self._own)
         for chunk in chunks:
             if isinstance(chunk, int):
-                self.incomplete[place] = left_out
+                self.incomplete.add(place)
                 file.seek(chunk, os.SEEK_CUR)
             else:
                 scratch.write(file, chunk)

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from typing import BinaryIO, NamedTuple
 
-from envaudit.elf.headers import Span
 from envaudit.machine.image import limits, scratch, tar
 from envaudit.machine.image.archive import Archive, Progress
 from envaudit.machine.image.compression import MAGIC_BYTES, Unsupported, compression_of, decompress
@@ -80,10 +79,9 @@ class ImageFileSystem(TreeFileSystem):
             self._progress(self._done, self._total)
             yield chunk
 
-    def open_library(self, path: str) -> tuple[BinaryIO, Sequence[Span]]:
+    def open_library(self, path: str) -> BinaryIO:
         number = self._lstat(self._regular(path)).identity[1]
-        place = self._place(number)
-        return self._open_copy(number, place), self._contents.incomplete.get(place, ())
+        return self._open_copy(number, self._place(number))
 
     def _open(self, real: str) -> BinaryIO:
         number = self._lstat(real).identity[1]

@@ -138,7 +138,7 @@ def _condas_torch_gone(records: Records, importer: Importer, copies: list[Copy])
 
 def _is_elf(fs: FileSystem, path: str) -> bool:
     try:
-        with fs.open_library(path)[0] as file:
+        with fs.open_library(path) as file:
             return file.read(4) == b"\x7fELF"
     except OSError:
         return False
