@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
-from envaudit.encoding import decode_text
+from envaudit.encoding import read_file
 from envaudit.model.errors import InputError, did_you_mean
 from envaudit.model.report import FailOn, Policy
 
@@ -71,14 +71,7 @@ def _given(file: Path) -> Config:
 
 
 def _read(file: Path) -> str:
-    try:
-        with open(file, "rb") as stream:
-            data = stream.read(MAX_CONFIG_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {file}: {error.strerror}") from None
-    if len(data) > MAX_CONFIG_BYTES:
-        raise InputError(f"{file} is over {MAX_CONFIG_BYTES >> 20} MB, too large for a settings file")
-    return decode_text(data)
+    return read_file(file, MAX_CONFIG_BYTES, "a settings file")
 
 
 def _parse(file: Path, text: str) -> dict[str, Any]:

@@ -1,50 +1,56 @@
-"""Bytes to text, however a shell, an editor or a spreadsheet saved them."""
+"""Users' files as text. A byte-order mark says UTF-16, as PowerShell writes it; anything else is read as UTF-8.
+
+Nothing is guessed. The names and versions that envaudit reads are ASCII, so the letters of another code page, which
+become U+FFFD, stand only in comments and prose.
+"""
 
 from __future__ import annotations
 
-import codecs
+import gzip
+from collections.abc import Iterator
+from functools import partial
+from io import BufferedReader
+from pathlib import Path
+from typing import BinaryIO
 
-GZIP_MARK = b"\x1f\x8b"
-_WIDE_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),  # Its little-endian mark begins with UTF-16's.
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
-_SAMPLE_BYTES = 4096
+import webencodings
+
+from envaudit.model.errors import InputError
+
+PIECE_BYTES = 100_000
+"""A larger buffer is mapped and unmapped for each read."""
 
 
 def decode_text(data: bytes) -> str:
-    """The text, without its byte-order mark. It never fails: what cannot be decoded becomes U+FFFD."""
-    if data.startswith(codecs.BOM_UTF8):
-        return data.decode("utf-8-sig", "replace")
-    if wide := wide_encoding(data):
-        return data.decode(wide, "replace")
+    """The text, without its byte-order mark. It never fails."""
+    return webencodings.decode(data, "utf-8", "replace")[0]
+
+
+def read_file(path: str | Path, limit: int, purpose: str) -> str:
+    """The text of a file of at most `limit` bytes. `purpose` completes "over the limit of 1 MB for"."""
     try:
-        return data.decode("utf-8")
-    except UnicodeDecodeError:
-        return _legacy(data)
+        with open(path, "rb") as file:
+            return read_whole(file, str(path), limit, purpose)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def wide_encoding(start: bytes) -> str | None:
-    """The codec of a text that starts so, if it is UTF-16, as PowerShell's `>` writes it, or UTF-32."""
-    marked = (name for name, marks in _WIDE_MARKS.items() if start.startswith(marks))
-    return next(marked, None) or _unmarked_utf16(start[:_SAMPLE_BYTES])
+def read_whole(file: BinaryIO, name: str, limit: int, purpose: str) -> str:
+    """As `read_file`, from a file that is open. Raises `OSError` too."""
+    data = file.read(limit + 1)
+    if len(data) > limit:
+        raise InputError(f"{name} is over the limit of {limit >> 20} MB for {purpose}")
+    text = decode_text(data)
+    if text.count("\0", 0, 4096) > 8 or text.startswith("\x1f"):
+        raise InputError(f"{name} is not text in UTF-8 or PowerShell's UTF-16: unpack it, or save it as UTF-8")
+    return text
 
 
-def _unmarked_utf16(sample: bytes) -> str | None:
-    """Mostly ASCII text in UTF-16 has a zero in every other byte."""
-    even, odd = sample[0::2].count(0), sample[1::2].count(0)
-    if max(even, odd) * 4 < len(sample) or min(even, odd) * 8 > max(even, odd) or not sample:
-        return None
-    return "utf-16-le" if odd > even else "utf-16-be"
+def read_pieces(file: BufferedReader) -> Iterator[str]:
+    """The text of a file that may be gzipped, in constant memory.
 
-
-def _legacy(data: bytes) -> str:
-    """UTF-8 with a damaged spot, else Chinese Windows' code page, else Western Windows'."""
-    text = data.decode("utf-8", "replace")
-    damaged = text.count("\ufffd")
-    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * damaged:
-        return text
-    try:
-        return data.decode("gb2312")  # Both bytes of its characters are high, which accented Latin text seldom is.
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace")
+    After all that could be read, gzip data raises `EOFError` if it is cut short, and `OSError` or `zlib.error` if it
+    is damaged.
+    """
+    source = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
+    yield from webencodings.iter_decode(iter(partial(source.read1, PIECE_BYTES), b""), "utf-8", "replace")[0]

@@ -107,7 +107,7 @@ def test_no_parser_is_imported_for_a_file_without_settings(tmp_path):
         ("[tool.ruff]", "has no [tool.envaudit] table"),
         ("strict = ", "is not valid TOML"),
         pytest.param("a = " + "[" * 5000, "is not valid TOML", id="deep"),
-        pytest.param("#" * (5 << 20), "too large", id="large"),
+        pytest.param("#" * (5 << 20), "over the limit of 4 MB", id="large"),
     ],
 )
 def test_a_mistake_names_its_file_and_key(tmp_path, text, complaint):

@@ -134,16 +134,6 @@ def test_a_log_of_echoes_alone_says_so():
     assert "every rank" in explanation.next_steps[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb2312"])
-@pytest.mark.parametrize("pack", [bytes, gzip.compress])
-def test_encodings(tmp_path, monkeypatch, encoding, pack):
-    monkeypatch.setattr(logs, "PIECE_BYTES", 4099)
-    text = "step 1 训练 loss\r\n" * 500 + f"错误 \x1b[1;31m{NO_KERNEL[:34]}\x1b[0m{NO_KERNEL[34:]}\r\n"
-    (tmp_path / "log").write_bytes(pack(text.encode(encoding)))
-    error = explained(logs.read_log(tmp_path / "log")).error
-    assert (error.line, error.text) == (501, f"错误 {NO_KERNEL}")
-
-
 def test_a_gzipped_log_that_was_cut_short(tmp_path):
     (tmp_path / "log").write_bytes(gzip.compress(b"a\n") + gzip.compress(LOG.read_bytes())[:-30])
     assert explained(logs.read_log(tmp_path / "log")).error.line == 16

@@ -9,7 +9,7 @@ import typer
 from envaudit import api
 from envaudit.cli import options, request
 from envaudit.cli.output import progress_bar, show
-from envaudit.encoding import decode_text
+from envaudit.encoding import read_file
 from envaudit.fleet.formats import FORMATS, WITH_FIXES
 from envaudit.model.errors import InputError
 
@@ -99,18 +99,9 @@ def _parse_age(text: str) -> timedelta | None:
 
 def _host_list(text: str) -> str:
     """The text, or that of the file which it names after `@`, less comments."""
-    hosts = re.sub("#.*", "", _read_hosts(text[1:])) if text.startswith("@") else text
+    hosts = text
+    if text.startswith("@"):
+        hosts = re.sub("#.*", "", read_file(text[1:], _MAX_HOST_FILE, "--expect-hosts: use ranges"))
     if not hosts.strip():
         raise InputError(f"--expect-hosts {text!r} names no host")
     return hosts
-
-
-def _read_hosts(path: str) -> str:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(_MAX_HOST_FILE + 1)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > _MAX_HOST_FILE:
-        raise InputError(f"{path} is over the limit of {_MAX_HOST_FILE >> 20} MB for --expect-hosts: use ranges")
-    return decode_text(data)

@@ -5,8 +5,6 @@ One document, JSON lines, documents joined with `cat` and an array of documents 
 
 from __future__ import annotations
 
-import codecs
-import gzip
 import json
 import re
 import zlib
@@ -14,12 +12,10 @@ from collections.abc import Iterator
 from io import BufferedReader
 from typing import NamedTuple
 
-from envaudit.encoding import wide_encoding
+from envaudit.encoding import read_pieces
 
 MAX_REPORT_SIZE = 32 << 20
 CHUNK = 1 << 20
-_LARGEST_READ = 100_000
-"""A larger buffer is mapped and unmapped for each read."""
 
 _GAP = re.compile(r"[\s,\ufeff]*")
 _NEXT_DOCUMENT = re.compile(r'\{(?:(?<=\n\{)|(?=\s{0,64}"schema_version"))')
@@ -38,7 +34,7 @@ class Item(NamedTuple):
 
 def read_items(stream: BufferedReader) -> Iterator[Item]:
     """At least one item, so that an empty stream is noticed."""
-    window = _Window(_text(stream))
+    window = _Window(read_pieces(stream))
     items = arrays = 0
     problem = None
     while char := window.next_char():
@@ -55,15 +51,6 @@ def read_items(stream: BufferedReader) -> Iterator[Item]:
         yield Item(window.line, problem="it is cut short")
     elif not items:
         yield Item(1, problem="it is empty")
-
-
-def _text(stream: BufferedReader) -> Iterator[str]:
-    source = gzip.GzipFile(fileobj=stream) if stream.peek(1).startswith(b"\x1f") else stream
-    data = source.read(4)
-    decoder = codecs.getincrementaldecoder(wide_encoding(data) or "utf-8")("replace")
-    while data:
-        yield decoder.decode(data)
-        data = source.read1(min(CHUNK, _LARGEST_READ))
 
 
 class _Window:

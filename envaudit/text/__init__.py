@@ -1,7 +1,7 @@
 """What `--from` reads: snapshots, reports, pasted output, and files that declare an environment.
 
-`paste` cleans a text, the modules in `kinds` each take notes on what they recognise in it, `settle` turns the notes
-into a snapshot, and `merge` lays several snapshots over each other. A snapshot needs none of them, so they load late.
+`paste` cleans a text, the `readers` each take notes on what they recognise in it, `to_snapshot` turns the notes into
+a snapshot, and `merge` lays several snapshots over each other. A snapshot needs none of them, so they load late.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from envaudit.encoding import decode_text
+from envaudit.encoding import read_file, read_whole
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Environment, Host
 from envaudit.text.stored import Input, read_stored
@@ -36,18 +36,12 @@ def read_text(text: str, name: str, platform: Host | None = None) -> Environment
 
 
 def _load(path: str) -> str:
+    if path != "-":
+        return read_file(path, MAX_INPUT_BYTES, "--from")
     try:
-        if path == "-":
-            data = sys.stdin.buffer.read(MAX_INPUT_BYTES + 1) if sys.stdin else b""
-        else:
-            with open(path, "rb") as file:
-                data = file.read(MAX_INPUT_BYTES + 1)
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    if len(data) > MAX_INPUT_BYTES:
-        name = STANDARD_INPUT if path == "-" else path
-        raise InputError(f"{name} is over the limit of {MAX_INPUT_BYTES >> 20} MB for --from")
-    return decode_text(data)
+        return read_whole(sys.stdin.buffer, STANDARD_INPUT, MAX_INPUT_BYTES, "--from") if sys.stdin else ""
+    except OSError as error:
+        raise InputError(f"cannot read {STANDARD_INPUT}: {error.strerror}") from None
 
 
 def _read(inputs: Sequence[Input], platform: Host | None) -> Environment:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 
-from envaudit.encoding import decode_text
+from envaudit.encoding import read_whole
 from envaudit.files import MAX_TEXT_BYTES
 from envaudit.model.errors import InputError
 from envaudit.text.stored import Input
@@ -23,6 +23,7 @@ _CHARACTERS = {
     **dict.fromkeys("\u00a0\u2002\u2003\u2007\u2009\u202f\u3000\f\v", " "),
     **dict.fromkeys("\u2018\u2019", "'"),
     **dict.fromkeys("\u201c\u201d", '"'),
+    **dict.fromkeys(map(chr, range(0x80, 0xA0)), "\ufffd"),  # Control codes, which two bytes of a code page can spell.
     "\uff1a": ":",
     "\u2502": "|",
 }
@@ -57,6 +58,7 @@ _PROSE = re.compile(
       | (?:WARNING|DEPRECATION|Note|\[notice\]|Using[ ]Python|cc)\W.* | [-=_─]{3,} |""",
     re.VERBOSE,
 )
+_FOREIGN_WORDS = re.compile(r"[^\0-\x7f][^\0-\x1f0-9=<>]*[^\0-\x7f][@-~]?")  # A second byte can be ASCII.
 
 
 class UnreadableInclude(Exception):
@@ -165,18 +167,21 @@ class Paste:
         if not os.path.isfile(name):
             raise UnreadableInclude("is not a file" if os.path.exists(name) else "was not found")
         try:
-            with open(name, "rb") as file:
-                data = file.read(MAX_TEXT_BYTES + 1)
-            if len(data) > MAX_TEXT_BYTES:
+            if os.path.getsize(name) > MAX_TEXT_BYTES:
                 raise UnreadableInclude(f"is over the limit of {MAX_TEXT_BYTES >> 20} MB")
-            return Paste(decode_text(data), name, on_disk=True)
+            with open(name, "rb") as file:
+                return Paste(read_whole(file, name, MAX_TEXT_BYTES, "an included file"), name, on_disk=True)
         except (OSError, ValueError, InputError) as error:
             raise UnreadableInclude(f"cannot be read: {getattr(error, 'strerror', None) or 'it is not text'}") from None
 
 
 def is_prose(line: str) -> bool:
-    """A sentence, a heading or a tool's own remark, such as people leave around what they paste."""
-    return bool(_PROSE.fullmatch(line.strip(" \t*_")))
+    """A sentence, a heading or a tool's own remark, such as people leave around what they paste.
+
+    In a code page other than UTF-8, U+FFFD stands for its letters, and in Chinese or Japanese for its punctuation too.
+    """
+    line = line.strip(" \t*_")
+    return bool(_PROSE.fullmatch(line.replace("\ufffd", "x")) or ("\ufffd" in line and _FOREIGN_WORDS.fullmatch(line)))
 
 
 def named(path: str, otherwise: str = "a file") -> str:

@@ -252,6 +252,8 @@ def logical_lines(paste: Paste, span: Iterable[int]) -> Iterator[tuple[int, str]
     parts: list[str] = []
     for index in span:
         line = paste.lines[index].strip()
+        if "\ufffd" in line:  # In Shift JIS, GBK and Big5, a character's second byte can be a backslash.
+            line = re.sub(r"(?<=[^\0-\x7f])\\$", "", line)
         if line and not line.startswith("#"):
             start = start if parts else index
             parts.append(line.removesuffix("\\"))

@@ -49,8 +49,6 @@ def _read(source: Input, platform: Platform, inputs: Sequence[Input]) -> Environ
         return stored
     if not text.strip():
         raise InputError(f"{name} is empty")
-    if text.count("\0", 0, 4096) > 8 or text.startswith("\x1f"):
-        raise InputError(f"{name} is not text; for an image archive, use --image")
     paste = Paste(text, name, on_disk, [each for each in inputs if each is not source])
     paste.unread |= dict.fromkeys(_appended(text, name), "it was added to a UTF-16 file in another encoding")
     notes: list[Notes] = []

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from envaudit import encoding
 from envaudit.fleet import stream
 
 DOCUMENTS = [{"schema_version": 1, "environment": {"gpus": [{"name": f"é{n}"}, {}], "n": None}} for n in range(5)]
@@ -14,6 +15,7 @@ PRETTY = "".join(json.dumps(each, indent=2) + "\n" for each in DOCUMENTS)
 @pytest.fixture(autouse=True, params=[1, 7, 1 << 20])
 def chunk_size(request, monkeypatch):
     monkeypatch.setattr(stream, "CHUNK", request.param)
+    monkeypatch.setattr(encoding, "PIECE_BYTES", request.param)
 
 
 def read(data):

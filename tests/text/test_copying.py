@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from envaudit.encoding import decode_text
 from envaudit.model.errors import InputError
 from envaudit.text import read_text
 from tests.text.samples import NAMES, facts, read, sample, text_of
@@ -33,7 +32,6 @@ COPIES = {
     "json string": lambda text: json.dumps({"results": 1, "env": text}, indent=2),
     "notebook": lambda text: json.dumps({"text": text.splitlines(keepends=True)}, indent=1),
 }
-ENCODINGS = ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 FLATTENABLE = ["collect-env.txt", "collect-env-2019.txt", "vllm.txt", "sglang.txt", "mmengine.txt", "detectron2.txt"]
 FLATTENABLE += ["smi-table.txt", "smi-list.txt", "smi.xml", "nvcc.txt"]
 
@@ -43,12 +41,6 @@ def test_quoting_changes_nothing(name):
     wanted = facts(sample(name))
     for how, change in COPIES.items():
         assert facts(read_text(change(text_of(name)), name)) == wanted, how
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_encoding_changes_nothing(name):
-    for encoding in ENCODINGS:
-        assert read_text(decode_text(text_of(name).encode(encoding)), name) == sample(name), encoding
 
 
 @pytest.mark.parametrize("name", FLATTENABLE)
@@ -73,20 +65,6 @@ def test_lines_are_counted_in_the_users_file():
         "gpus": "issue.md:20",
         "packages.torchvision": "issue.md:41",
     }
-
-
-@pytest.mark.parametrize(
-    ("data", "text"),
-    [
-        ("Größe café".encode("cp1252"), "Größe café"),
-        ("显卡 RTX".encode("gbk"), "显卡 RTX"),
-        ("显卡驱动".encode() + b"\xff", "显卡驱动\ufffd"),
-        ("版本 torch 2.1".encode("utf-16-le"), "版本 torch 2.1"),
-        (b"", ""),
-    ],
-)
-def test_decoding(data, text):
-    assert decode_text(data) == text
 
 
 def test_several_kinds_in_one_paste():

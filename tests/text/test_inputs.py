@@ -148,7 +148,6 @@ def test_a_pipe():
     ("text", "cause"),
     [
         (" \n\n", "is empty"),
-        ("\0" * 100, "is not text"),
         ("import torch\nfrom torch import nn\nx = 1\nprint('PyTorch version:', torch.__version__)", "no known kind"),
         ('if "Failed to initialize NVML: Unknown Error" in output:\n    pass', "no known kind"),
         ("epoch 1 loss 0.52\nepoch 2 loss 0.41\nlr 0.001\n", "no known kind"),

@@ -7,11 +7,17 @@ import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from envaudit.encoding import GZIP_MARK
 from envaudit.machine.image.streams import CHUNK, Stream, Truncated
 from envaudit.model.errors import InputError
 
 MAGIC_BYTES = 10
+_MODULES = {
+    "gzip": ("gzip", "BadGzipFile"),
+    "xz": ("lzma", "LZMAError"),
+    "bzip2": ("bz2", ""),
+    "zstd": ("compression.zstd", "ZstdError"),
+}
+"""Each with the name of the exception that it raises for damaged data, where that is not `OSError`."""
 
 
 class Unsupported(InputError):
@@ -19,7 +25,7 @@ class Unsupported(InputError):
 
 
 def compression_of(head: bytes) -> str | None:
-    if head.startswith(GZIP_MARK):
+    if head.startswith(b"\x1f\x8b"):
         return "gzip"
     skippable_frame = head[1:4] == b"\x2a\x4d\x18" and head[0] >> 4 == 5
     if head.startswith(b"\x28\xb5\x2f\xfd") or skippable_frame:
@@ -35,26 +41,9 @@ def decompress(kind: str | None, chunks: Iterable[bytes]) -> Iterator[bytes]:
         yield from chunks
         return
     source = Stream(chunks)
-    yield from _gzip(source) if kind == "gzip" else _zstd(source) if kind == "zstd" else _standard(kind, source)
+    yield from _zstd(source) if kind == "zstd" else _standard(kind, source)
     for _ in source.rest():
         pass
-
-
-def _gzip(source: Stream) -> Iterator[bytes]:
-    """The gzip module works in small pieces, and holds the interpreter's lock between them."""
-    pending = b""
-    while (pending + source.peek(2)).startswith(GZIP_MARK):
-        member = zlib.decompressobj(16 + zlib.MAX_WBITS)
-        while not member.eof:
-            data = pending or source.read(CHUNK // 4)
-            try:
-                chunk = member.decompress(data, CHUNK)
-            except zlib.error as error:
-                raise _damaged("gzip", error) from None
-            if not data and not chunk and not member.eof:
-                raise Truncated
-            pending = member.unused_data if member.eof else member.unconsumed_tail
-            yield chunk
 
 
 def _zstd(source: Any) -> Iterator[bytes]:
@@ -68,7 +57,7 @@ def _zstd(source: Any) -> Iterator[bytes]:
 
 def _standard(kind: str, source: Stream) -> Iterator[bytes]:
     """With a module of the standard library, which a Python may be built without."""
-    name, error = {"xz": ("lzma", "LZMAError"), "bzip2": ("bz2", ""), "zstd": ("compression.zstd", "ZstdError")}[kind]
+    name, error = _MODULES[kind]
     try:
         module = importlib.import_module(name)
     except ImportError:
@@ -83,9 +72,5 @@ def _read_all(kind: str, reader: Any, failure: type[Exception]) -> Iterator[byte
             yield chunk
     except EOFError:
         raise Truncated from None
-    except failure as error:
-        raise _damaged(kind, error) from None
-
-
-def _damaged(kind: str, error: Exception) -> InputError:
-    return InputError(f"its {kind} data is damaged ({error})")
+    except (failure, zlib.error) as error:
+        raise InputError(f"its {kind} data is damaged ({error})") from None
