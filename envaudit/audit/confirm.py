@@ -11,7 +11,7 @@ from envaudit.knowledge.entries.patterns import SafePattern
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.probe import ProbeStep
 from envaudit.rules.case import Case
-from envaudit.rules.families.probe import FEATURES, bearing_steps, failures
+from envaudit.rules.common.probe import FEATURES, bearing_steps, failures
 
 
 class _Trial(NamedTuple):

@@ -14,7 +14,7 @@ from envaudit.model.packages import COMPANIONS
 from envaudit.model.snapshot import Environment
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case
-from envaudit.rules.families.known import applies, is_triggered
+from envaudit.rules.common.entries import applies, is_triggered
 from envaudit.rules.rule import Hit, Needs, Rule
 
 _LIVE = "live"

@@ -15,8 +15,8 @@ from envaudit.knowledge.torch import TorchBuild, TorchRelease, release_numbers
 from envaudit.model.secrets import without_credentials
 from envaudit.model.versions import Numbers, Series, cuda_tag, dotted, series
 from envaudit.rules.case import Case, GpuGroup
-from envaudit.rules.coverage import Service, service
-from envaudit.rules.families.driver import describe_driver, supported_cuda
+from envaudit.rules.common.coverage import Service, service
+from envaudit.rules.common.driver import describe_driver, supported_cuda
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl/"
 _INDEX_PENALTY = 1.5

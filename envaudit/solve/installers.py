@@ -20,7 +20,7 @@ from envaudit.model.versions import (
     tagged_cuda,
 )
 from envaudit.rules.case import Case
-from envaudit.rules.families.library_wheels import SHARED_PATHS
+from envaudit.rules.common.library_wheels import SHARED_PATHS
 from envaudit.solve import builds
 from envaudit.solve.builds import PYTORCH_INDEX, Candidate, is_private
 from envaudit.solve.change import Change, uninstalls, version_after

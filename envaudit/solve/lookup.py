@@ -16,7 +16,7 @@ from envaudit.model.snapshot import Environment, Target
 from envaudit.model.versions import dotted, numbers, tagged_cuda
 from envaudit.model.workload import Workload
 from envaudit.rules.case import Case
-from envaudit.rules.families.driver import supported_cuda
+from envaudit.rules.common.driver import supported_cuda
 from envaudit.solve.builds import Candidate, Constraint, allowed, host_constraints, installed, preference, published
 from envaudit.solve.change import Change
 from envaudit.solve.conflict import collision

@@ -12,7 +12,7 @@ from envaudit.model.platforms import marker_values
 from envaudit.model.snapshot import Environment
 from envaudit.model.versions import cuda_tag, is_prerelease, normalise, numbers, requirement_name
 from envaudit.rules.case import Case
-from envaudit.rules.pairing import pairing
+from envaudit.rules.common.pairing import pairing
 from envaudit.solve.builds import Candidate, Constraint
 
 FOLLOWERS = (*COMPANIONS, "xformers")

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from envaudit import api
-from envaudit.rules.nvidia_require import Device, InvalidExpression, holds, requirements
+from envaudit.rules.common.nvidia_require import Device, InvalidExpression, holds, requirements
 from tests.support import alarms, found, server
 
 REQUIREMENT, COMPAT = "driver/container-requirement", "driver/compat-unusable"

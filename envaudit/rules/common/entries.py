@@ -1,0 +1,46 @@
+"""The known-error entries, held against the environment and the workload."""
+
+from envaudit.knowledge.entries import Entry, Fit, Match, SafePattern, components, match
+from envaudit.model.versions import dotted
+from envaudit.rules.case import Case
+
+_CUBLAS_NUMBERED_AS_CUDA = 12
+
+
+def applies(entry: Entry, case: Case) -> Match:
+    """Whether the entry affects this environment, whatever the job does. Files outrank version numbers."""
+    return checked_by_files(entry, match(entry, case.offered_env, supposed_versions(case)), case)
+
+
+def checked_by_files(entry: Entry, matched: Match, case: Case) -> Match:
+    if matched.fit is Fit.NO or not entry.breaks_import or not entry.package:
+        return matched
+    loads = case.loads(entry.package)
+    if loads:
+        return Match(Fit.NO, (f"the files of {entry.package} show that it loads",))
+    if loads is None and entry.package == "torch" and case.torch_has_imported:
+        return Match(Fit.NO, ("torch was imported here",))
+    if loads is False and not files_show(entry, case):
+        return Match(Fit.NO, (f"the files of {entry.package} show another fault",))
+    return matched
+
+
+def files_show(entry: Entry, case: Case) -> bool:
+    """Is one of the loader's own complaints a text of this entry?"""
+    faults = case.env.binaries.faults if case.env.binaries else ()
+    complaints = [fault.text for fault in faults if fault.package == entry.package]
+    return any(SafePattern(symptom.regex).search(text) for text in complaints for symptom in entry.symptoms)
+
+
+def supposed_versions(case: Case) -> dict[str, str]:
+    """Where no list of packages says otherwise, an official torch has the libraries that it pins."""
+    build, pinned = case.build, {}
+    if build.release and build.cuda and case.env.host.os not in ("windows", "macos"):
+        cublas = dotted(build.cuda) if build.cuda[0] == _CUBLAS_NUMBERED_AS_CUDA else ""
+        pinned = {"nccl": build.release.nccl, "triton": build.release.triton, "cublas": cublas}
+    return {**components.USUAL, **pinned, "cudnn": build.cudnn or ""}
+
+
+def is_triggered(entry: Entry, case: Case) -> bool:
+    """Is the job known to do what brings it on?"""
+    return bool(entry.uses) and all(case.uses(*group) for group in entry.uses)

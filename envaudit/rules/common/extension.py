@@ -1,0 +1,39 @@
+"""Other compiled packages against torch and the GPU, by their versions and tags."""
+
+import re
+
+from envaudit.model.findings import Prediction
+from envaudit.model.packages import COMPANIONS
+from envaudit.model.versions import Series, local_tag
+from envaudit.rules.case import Case
+from envaudit.rules.rule import Hit
+
+XFORMERS = Prediction(
+    "WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions.",
+    r"xFormers can't load C\+\+/CUDA extensions|xFormers wasn't buil[dt] with CUDA support|xFormers was built for",
+)
+PYG = "https://github.com/rusty1s/pytorch_scatter/issues/414"
+
+
+def tagged_torch(version: str) -> Series | None:
+    """`+cu12torch2.4cxx11abiFALSE` as flash-attn writes it, or `+pt21cu118` as PyG does."""
+    match = re.search(r"torch([12])\.([0-9]{1,2})|(?<![a-z])pt([12])([0-9]{1,2})(?![0-9])", local_tag(version))
+    return (int(match[1] or match[3]), int(match[2] or match[4])) if match else None
+
+
+def extension_hit(
+    case: Case, package: str, summary: str, evidence: list[str], predicts: list[Prediction], sure: bool
+) -> Hit:
+    name = f"{package} {case.env.packages[package]}"
+    if case.loads(package):
+        evidence = [*evidence, "its files load with this torch all the same"]
+        return Hit("note", f"{name} {summary}", evidence, [], cause=f"load:{package}", package=package)
+    predicts = [XFORMERS, *predicts] if package == "xformers" else predicts
+    return Hit("warning", f"{name} {summary}", evidence, predicts, [package], sure, f"load:{package}", package=package)
+
+
+def extensions(case: Case) -> list[str]:
+    """The packages that the matrices list, or whose version says what they were built for."""
+    listed = case.matrices.companions.packages
+    names = (name for name, version in case.env.packages.items() if name in listed or "+" in version)
+    return sorted(name for name in names if name != "torch" and name not in COMPANIONS and "triton" not in name)

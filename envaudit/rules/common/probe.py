@@ -1,0 +1,115 @@
+"""What went wrong when `--probe` ran. The audit drops those of these findings that another finding foretold."""
+
+import re
+from typing import NamedTuple
+
+from envaudit.model.findings import Prediction, Severity
+from envaudit.model.packages import COMPANIONS
+from envaudit.model.probe import ProbeStep
+from envaudit.rules.case import Case
+from envaudit.rules.rule import Hit, Outcomes, pytorch_file
+
+FEATURES = {"numpy": "numpy", "fft": "fft", "bf16": "bf16", "compile": "compile", "all-reduce": "distributed"}
+"""Steps that only some jobs take, and the feature that each stands for."""
+_VITAL = ("import", "cuda", "kernel", "matmul", "convolution", "batch-norm", "rnn", "nms")
+_FAMILIES = {
+    "torch": "torch",
+    "triton": "torch",
+    **dict.fromkeys(COMPANIONS, "companion"),
+}
+_OF_THIS_HOST = r"devices with SM|libcuda\.so|NVIDIA driver|CUDA error|CUDA driver"
+_BUSY = r"out of memory|ALLOC_FAILED|busy or unavailable"
+REMEDY = "Give the error to `envaudit explain`, which ranks its known causes."
+SOURCES = [pytorch_file("torch/cuda/__init__.py")]
+
+
+class Failure(NamedTuple):
+    """The steps that went wrong with one error."""
+
+    steps: tuple[ProbeStep, ...]
+
+    @property
+    def family(self) -> str:
+        first = self.steps[0]
+        return "gpu" if needs_gpu(first) else _FAMILIES.get(first.package, "extension")
+
+    @property
+    def summary(self) -> str:
+        first, more = self.steps[0], len(self.steps) - 1
+        how = "gave a wrong result" if _headline(first).startswith("WrongResult") else first.outcome
+        return f"When probed, {first.label} {how}" + (f", as did {more} more" if more else "")
+
+
+def needs_gpu(step: ProbeStep) -> bool:
+    return step.gpu is not None or step.name == "cuda"
+
+
+def bearing_steps(case: Case) -> list[ProbeStep]:
+    """The steps that say something of this case. This machine's GPUs and driver say nothing of a target's."""
+    steps = list(case.env.probe or ())
+    if not case.env.target:
+        return steps
+    return [step for step in steps if not needs_gpu(step) and not re.search(_OF_THIS_HOST, step.text or "")]
+
+
+def failures(case: Case) -> list[Failure]:
+    """By error. What follows from a device's failed kernel launch, or a package's failed import, goes with that."""
+    wrong = [step for step in bearing_steps(case) if step.went_wrong and not _is_beside_the_point(step, case)]
+    groups: dict[str, list[ProbeStep]] = {}
+    for step in wrong:
+        root = next((other for other in wrong if _leads_to(other, step)), step)
+        error = _headline(root) if root.outcome == "failed" else f"{root.operation} {root.outcome}"
+        groups.setdefault(re.sub(r"[0-9]+", "", error), []).append(step)
+    return [Failure(tuple(steps)) for steps in groups.values()]
+
+
+def _leads_to(root: ProbeStep, step: ProbeStep) -> bool:
+    if root.name == "import":
+        return root.package == step.package
+    return root.name == "kernel" and root.gpu == step.gpu and step.name not in ("import", "numpy", "cudnn", "cuda")
+
+
+def _is_beside_the_point(step: ProbeStep, case: Case) -> bool:
+    """CUDA need not start where there is no GPU, and only compiling for the CPU needs C++."""
+    if step.name == "cuda":
+        return case.env.gpus == () and step.outcome == "failed"
+    return step.name == "compile" and step.gpu is None and "No working C++ compiler" in (step.text or "")
+
+
+def _headline(step: ProbeStep) -> str:
+    """The error's first line, and the next where that only introduces it."""
+    return re.sub(r":\s*\n\s*", ": ", (step.text or step.outcome).strip()).partition("\n")[0][:300]
+
+
+def _severity(step: ProbeStep) -> Severity:
+    vital = step.name in _VITAL and step.package in ("torch", "torchvision")
+    return "error" if vital and not re.search(_BUSY, step.text or "") else "warning"
+
+
+def _is_certain(step: ProbeStep, case: Case) -> bool:
+    """Would a job meet it too? Not for sure where the CPU stood in for a GPU, or the GPU was another job's."""
+    stood_in = step.gpu is None and step.name in ("bf16", "compile", "all-reduce")
+    wants_gpu = step.package not in _FAMILIES and (not case.gpus or bool(case.env.target))
+    return not (stood_in or wants_gpu or re.search(_BUSY, step.text or ""))
+
+
+def probe_hits(case: Case, family: str) -> Outcomes:
+    for failure in failures(case):
+        if failure.family != family:
+            continue
+        first = failure.steps[0]
+        evidence = [f"{first.label}: {_headline(first)}"]
+        evidence += [f"its last output: {line[:300]}" for line in (first.output or "").splitlines()[-1:]]
+        evidence += [f"also: {', '.join(step.label for step in failure.steps[1:])}"] if failure.steps[1:] else []
+        severity: Severity = "error" if "error" in map(_severity, failure.steps) else "warning"
+        features = [FEATURES.get(step.name, step.package) for step in failure.steps]
+        shown = first.outcome == "failed" and not _headline(first).startswith("WrongResult")
+        yield Hit(
+            severity,
+            failure.summary,
+            evidence,
+            predicts=[Prediction.literal(_headline(first))] if shown else [],
+            features=[] if severity == "error" else [name for name in dict.fromkeys(features) if name != "torch"],
+            certain=_is_certain(first, case),
+            package=first.package,
+        )

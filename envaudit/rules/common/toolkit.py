@@ -1,0 +1,28 @@
+"""The system's nvcc and gcc, which count only when code is built: torch brings its own CUDA libraries."""
+
+from collections.abc import Sequence
+
+from envaudit.model.findings import Prediction, Repair
+from envaudit.model.versions import dotted
+from envaudit.rules.case import Case
+from envaudit.rules.rule import Hit, pytorch_file
+
+APEX = Prediction.literal(
+    "RuntimeError: Cuda extensions are being compiled with a version of Cuda that does not match the version used to "
+    "compile Pytorch binaries.",
+    "being compiled with a version of Cuda that does not match",
+)
+NVCC_FAILED = Prediction("error: command 'nvcc' failed with exit code 1", r"command '\S*nvcc(\.exe)?' failed with exit")
+CPP_EXTENSION = pytorch_file("torch/utils/cpp_extension.py")
+
+
+def toolkit_hit(
+    summary: str, evidence: Sequence[str], step: str, predicts: Sequence[Prediction] | None = None, certain: bool = True
+) -> Hit:
+    repairs = [Repair("manual", step)]
+    return Hit("note", summary, evidence, predicts, ["extensions"], certain, "nvcc", remedy=step, repairs=repairs)
+
+
+def install(case: Case) -> str:
+    which = f"CUDA {dotted(case.build.cuda)} toolkit" if case.build.cuda else "toolkit of torch's CUDA"
+    return f"To build extensions, install the {which} and point CUDA_HOME at it."

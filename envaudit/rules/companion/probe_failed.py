@@ -1,0 +1,9 @@
+from envaudit.rules.case import Case
+from envaudit.rules.common.probe import REMEDY, SOURCES, probe_hits
+from envaudit.rules.rule import Outcomes, rule
+
+
+@rule("companion/probe-failed", "A companion of torch failed when it was probed", remedy=REMEDY, sources=SOURCES)
+def companion_failed(case: Case) -> Outcomes:
+    """With `--probe`, a package such as torchvision would not load. Nothing that envaudit knows foretold it."""
+    return probe_hits(case, "companion")

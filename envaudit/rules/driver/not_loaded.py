@@ -1,0 +1,49 @@
+from envaudit.model.findings import Prediction
+from envaudit.rules.case import Case
+from envaudit.rules.common.driver_status import CUDA_STUB, NO_DRIVER, NO_GPUS, NVML_NOT_LOADED, TORCH_SOURCE, start_hit
+from envaudit.rules.rule import Outcomes, rule
+
+NO_SMI = Prediction(
+    "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
+    r"NVIDIA-SMI has failed because it couldn.t communicate|Driver Not Loaded|NVMLError_DriverNotLoaded"
+    r"|libnvidia-ml\.so\.1: cannot open",
+)
+
+
+@rule(
+    "driver/not-loaded",
+    "No NVIDIA driver is running",
+    remedy="Install the NVIDIA driver, or rebuild its module for the running kernel, and reboot.",
+    symptoms=[NO_DRIVER, NO_SMI],
+    sources=[TORCH_SOURCE, "https://github.com/mattshma/bigdata/issues/133"],
+)
+def not_loaded(case: Case) -> Outcomes:
+    """The kernel module is not installed, was not rebuilt after a kernel upgrade, is refused by Secure Boot, or
+    nouveau holds the card. In a container, the runtime did not pass the GPUs in.
+    """
+    env = case.env
+    cards = env.host.pci_gpus or {}
+    # The toolkit's stub of NVML gives this answer too, whatever the driver does.
+    if env.driver.nvml_status == NVML_NOT_LOADED and env.driver.cuda_status not in (0, CUDA_STUB):
+        evidence, predicts = ["NVML answers: Driver Not Loaded"], [NO_GPUS, NO_SMI]
+        predicts += [NO_DRIVER] * (env.driver.cuda_status is None)
+    elif case.is_absent("driver") and cards and not env.target:
+        evidence, predicts = ["neither libcuda nor NVML is installed"], [NO_DRIVER]
+    else:
+        return
+    holders = ", ".join(sorted({holder or "no driver" for holder in cards.values()}))
+    evidence += [f"NVIDIA GPUs on the PCI bus: {len(cards)}, held by {holders}"] if cards else []
+    if env.host.container and holders == "nvidia":
+        step = "Start the container with its GPUs: docker run --gpus all, or a nvidia.com/gpu limit in Kubernetes."
+        yield start_hit("This container was started without the host's GPUs", evidence, step, predicts)
+    elif "nouveau" in holders:
+        step = "Blacklist nouveau, install the NVIDIA driver, and reboot."
+        yield start_hit("nouveau holds the GPU", evidence, step, predicts)
+    elif env.host.os == "wsl":
+        step = "Install NVIDIA's driver in Windows, and remove any Linux driver from this distribution."
+        yield start_hit("No NVIDIA driver is running", evidence, step, predicts)
+    elif env.host.pci_gpus == {}:
+        step = "Attach a GPU. To judge this software for another machine, name that one's with --gpu and --driver."
+        yield start_hit("No NVIDIA driver is running", [*evidence, "the PCI bus has no NVIDIA GPU"], step, predicts)
+    else:
+        yield start_hit("No NVIDIA driver is running", evidence, not_loaded.remedy, predicts)

@@ -1,0 +1,32 @@
+from envaudit.model.findings import Prediction
+from envaudit.model.versions import dotted, series
+from envaudit.rules.case import Case, labels
+from envaudit.rules.common.toolkit import CPP_EXTENSION, NVCC_FAILED, toolkit_hit
+from envaudit.rules.rule import Outcomes, rule
+
+
+@rule(
+    "toolkit/other-gpu",
+    "nvcc cannot build for the GPU",
+    remedy="Install a toolkit that knows this GPU and point CUDA_HOME at it.",
+    symptoms=[
+        Prediction(
+            "nvcc fatal : Unsupported gpu architecture 'compute_89'",
+            r"Unsupported gpu architecture|Unknown CUDA arch \S+ or GPU not supported"
+            r"|not defined for option 'gpu-architecture'",
+        )
+    ],
+    sources=[CPP_EXTENSION, "https://github.com/facebookresearch/3detr/issues/59"],
+)
+def other_gpu(case: Case) -> Outcomes:
+    """An extension is built for the GPUs that are present, unless TORCH_CUDA_ARCH_LIST names others."""
+    nvcc = case.matrices.cuda.get(series(case.env.toolkit.version))
+    unknown = [(gpu, capability) for gpu, capability in case.capabilities if nvcc and not nvcc.targets(capability)]
+    if nvcc and unknown and not case.env.variable("TORCH_CUDA_ARCH_LIST"):
+        gpus, (major, minor) = [gpu for gpu, _ in unknown], unknown[0][1]
+        text = f"nvcc fatal : Unsupported gpu architecture 'compute_{major}{minor}'"
+        span = f"{dotted(nvcc.lowest_capability)} to {dotted(nvcc.highest_capability)}"
+        evidence = [*map(str, gpus), f"nvcc {dotted(nvcc.cuda)} builds for capabilities {span}"]
+        predicts = [Prediction(text, other_gpu.symptoms[0].regex), NVCC_FAILED]
+        # torch caps the target at its own newest kernels, which may be old enough for this nvcc.
+        yield toolkit_hit(f"nvcc cannot build for {labels(gpus)}", evidence, other_gpu.remedy, predicts, certain=False)

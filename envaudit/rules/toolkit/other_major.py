@@ -1,0 +1,43 @@
+from envaudit.model.findings import Prediction
+from envaudit.model.versions import dotted, series
+from envaudit.rules.case import Case
+from envaudit.rules.common.toolkit import APEX, CPP_EXTENSION, NVCC_FAILED, install, toolkit_hit
+from envaudit.rules.rule import Outcomes, rule
+
+MISMATCH = r"detected CUDA version \(\S+\) mismatches the version that was used to compile"
+DEEPSPEED = Prediction(
+    "DeepSpeed Op Builder: Installed CUDA version does not match the version torch was compiled with",
+    r"Installed CUDA version \S+ does not match the version torch was compiled with|CUDAMismatchException",
+)
+_TORCH_COMPARES_FROM = (1, 10)
+
+
+@rule(
+    "toolkit/other-major",
+    "nvcc is of another CUDA major than torch",
+    remedy="Install the toolkit of torch's CUDA and point CUDA_HOME at it.",
+    symptoms=[
+        Prediction(
+            "RuntimeError: The detected CUDA version (12.2) mismatches the version that was used to compile PyTorch",
+            MISMATCH,
+        ),
+        DEEPSPEED,
+        APEX,
+        NVCC_FAILED,
+    ],
+    sources=[CPP_EXTENSION, "https://github.com/deepspeedai/DeepSpeed/issues/2902"],
+)
+def other_major(case: Case) -> Outcomes:
+    """torch refuses to build an extension with it. Training itself does not use nvcc, and is not affected."""
+    nvcc, cuda = series(case.env.toolkit.version), case.build.cuda
+    if nvcc and cuda and nvcc[0] != cuda[0]:
+        text = (
+            f"RuntimeError: The detected CUDA version ({dotted(nvcc)}) mismatches the version that was used to "
+            f"compile PyTorch ({dotted(cuda)})."
+        )
+        evidence = [f"nvcc is {dotted(nvcc)}", f"{case.torch_name} has CUDA {dotted(cuda)}"]
+        checked = not case.torch or case.torch >= _TORCH_COMPARES_FROM
+        predicts = [Prediction(text, MISMATCH)] * checked + [DEEPSPEED, APEX, NVCC_FAILED]
+        yield toolkit_hit(
+            "Extensions cannot be built: nvcc is for another CUDA", evidence, install(case), predicts, checked
+        )

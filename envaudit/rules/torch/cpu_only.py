@@ -1,0 +1,38 @@
+from envaudit.model.findings import Prediction
+from envaudit.rules.case import Case, labels
+from envaudit.rules.common.torch import GET_STARTED
+from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
+
+
+@rule(
+    "torch/cpu-only",
+    "torch was built without CUDA",
+    remedy="Replace it with a CUDA build.",
+    symptoms=[
+        Prediction(
+            "AssertionError: Torch not compiled with CUDA enabled",
+            r"Torch not compiled with CUDA enabled|PyTorch is not linked with support for cuda devices"
+            r"|torch\._C' has no attribute '_cuda_setDevice|Could not run 'aten::\S+' with arguments from the 'CUDA'",
+        ),
+        Prediction(
+            "RuntimeError: Attempting to deserialize object on a CUDA device but torch.cuda.is_available() is False.",
+            r"deserialize object on a CUDA device but torch\.cuda\.is_available\(\) is False",
+        ),
+        Prediction(
+            "RuntimeError: Distributed package doesn't have NCCL built in",
+            r"Distributed package doesn't have NCCL\W{1,4}built in",
+        ),
+    ],
+    sources=[GET_STARTED, pytorch_file("torch/cuda/__init__.py")],
+)
+def cpu_only(case: Case) -> Outcomes:
+    """PyPI's wheels for Windows are CPU builds, and conda's solver picks one when it cannot satisfy the CUDA one."""
+    if case.build.accelerator != "cpu":
+        return
+    presumed = case.build.presumed
+    evidence = [f"{case.torch_name} is a CPU build" + (", if it is PyPI's default for this platform" * presumed)]
+    if case.gpus or case.env.target:
+        summary = f"This torch is CPU-only, so it cannot use {labels(case.gpus) or 'a GPU'}"
+        yield Hit("warning" if presumed else "error", summary, evidence, package="torch")
+    else:
+        yield Hit("note", "This torch is CPU-only", evidence, package="torch")

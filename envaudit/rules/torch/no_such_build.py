@@ -1,0 +1,31 @@
+from envaudit.knowledge.build import is_yet_to_install
+from envaudit.model.versions import dotted, series
+from envaudit.rules.case import Case
+from envaudit.rules.common.torch import NO_DISTRIBUTION
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
+
+
+@rule(
+    "torch/no-such-build",
+    "PyTorch publishes no such build",
+    remedy="Choose a build that exists: `envaudit matrix` lists them.",
+    symptoms=[NO_DISTRIBUTION],
+    sources=["https://pytorch.org/get-started/previous-versions/"],
+)
+def no_such_build(case: Case) -> Outcomes:
+    """Each release is built for a few CUDA versions only, and not for whichever one nvidia-smi shows."""
+    release, cuda = case.build.release, series(case.env.torch.cuda)
+    if not (release and cuda and is_yet_to_install(case.env) and case.env.torch.installer == "pip"):
+        return
+    rows = case.matrices.builds_of(release.torch)
+    cudas = sorted({row.cuda for row in rows})
+    if cuda not in cudas and all(row.index_name == "pypi" for row in rows):
+        yield Needs(f"the builds of torch {dotted(release.torch)} on PyTorch's own index")
+    elif cuda not in cudas:
+        evidence = [f"torch {dotted(release.torch)} is listed for CUDA {', '.join(map(dotted, cudas))}"]
+        yield Hit(
+            "warning",
+            f"No build of torch {dotted(release.torch)} for CUDA {dotted(cuda)} is known",
+            evidence,
+            package="torch",
+        )
