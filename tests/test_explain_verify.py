@@ -1,21 +1,21 @@
-"""`explain`'s table of the facts that decide each rule, held against the rules themselves."""
+"""The facts that each rule says it needs are enough: no fault is ruled out for want of one."""
 
 import json
 from copy import deepcopy
 
 from envaudit import api
-from envaudit.explain.verify import DECIDED_BY, is_known, rule_on
+from envaudit.explain.verify import verify
 from envaudit.knowledge.derive import complete
 from envaudit.model.codec import encode
 from envaudit.model.workload import Workload
-from envaudit.rules import all_rules
 from envaudit.rules.case import Case
+from envaudit.rules.engine import all_rules
 from envaudit.rules.rule import Hit
 from envaudit.text.examples import example_names
 from tests.support import FIXTURES, SHARED, environment, needs_shared, server
 
 KNOWLEDGE = api.load_knowledge()
-RULES = [rule for rule in all_rules() if rule.symptoms]
+RULES = [rule for rule in all_rules().values() if rule.symptoms]
 """Only these can be suspected of an error."""
 
 
@@ -49,16 +49,9 @@ def wrongly_cleared(snapshots):
             lesser = case_of(less)
             for rule, hit in () if lesser.env.is_derived(fact) else hits.values():
                 error = f"{hit.package}: {rule.symptoms[0].text}"
-                if rule_on(rule, lesser, error).status == "ruled-out":
+                if verify(rule, lesser, error).status == "ruled-out":
                     cleared.add(f"{rule.id} without {fact}")
     return sorted(cleared), len(tried)
-
-
-def test_each_row_is_for_a_rule_that_exists_and_names_facts_that_do():
-    ids = {rule.id for rule in all_rules()}
-    assert DECIDED_BY.keys() - ids - {name.partition("/")[0] for name in ids} == set()
-    nothing = case_of({})
-    assert [fact for facts in DECIDED_BY.values() for fact in facts if is_known(fact, nothing, "")] == []
 
 
 def test_a_fault_is_not_ruled_out_for_want_of_a_fact():

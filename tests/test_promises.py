@@ -13,7 +13,7 @@ from envaudit.cli.schema import DOCUMENTS
 from envaudit.config import load_config
 from envaudit.model.codec import decode
 from envaudit.report import FORMATS
-from envaudit.rules import all_rules
+from envaudit.rules.engine import all_rules
 from tests.support import FIXTURES, run, run_json, server
 
 STORED = FIXTURES / "format-1"
@@ -60,7 +60,7 @@ def interface():
             for place, each in enumerate(inspect.signature(function).parameters.values())
         ],
         "fields": [f"{name}.{field}" for name, record in records.items() for field in record["properties"]],
-        "rules": [rule.id for rule in all_rules()],
+        "rules": [rule.id for rule in all_rules().values()],
         "entries": [f"{entry.id} as {entry.rule}" for entry in api.load_knowledge().entries],
     }
 

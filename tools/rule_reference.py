@@ -6,7 +6,7 @@ from itertools import groupby
 
 from envaudit.knowledge import load_knowledge
 from envaudit.report.markdown_text import code, escape, link, table
-from envaudit.rules import all_rules
+from envaudit.rules.engine import all_rules
 from envaudit.rules.rule import Rule
 
 _INTRODUCTION = """# Rule reference
@@ -32,7 +32,7 @@ def _section(rule: Rule) -> str:
 
 def reference() -> str:
     blocks = [_INTRODUCTION]
-    rules = sorted(all_rules(), key=lambda rule: rule.id)
+    rules = sorted(all_rules().values(), key=lambda rule: rule.id)
     for family, members in groupby(rules, lambda rule: rule.id.partition("/")[0]):
         blocks += [f"## {family}", *map(_section, members)]
     entries = sorted(load_knowledge().entries, key=lambda entry: entry.rule)

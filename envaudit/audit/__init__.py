@@ -14,12 +14,10 @@ from envaudit.knowledge import Knowledge
 from envaudit.knowledge.derive import complete
 from envaudit.model.findings import RANK, Finding, Undecided
 from envaudit.model.report import VERDICTS, Policy, Report, TargetVerdict, Verdict
-from envaudit.model.snapshot import OF_TARGET, WHAT_IF, Driver, Environment, Target
+from envaudit.model.snapshot import Environment, Target
 from envaudit.model.workload import Workload
-from envaudit.rules import all_rules
 from envaudit.rules.case import Case
-from envaudit.rules.readings import outcomes
-from envaudit.rules.rule import Hit, Needs, Rule
+from envaudit.rules.engine import all_rules, judge
 
 _Item = TypeVar("_Item", Finding, Undecided)
 
@@ -87,38 +85,26 @@ def _judge(case: Case, policy: Policy) -> _Judgement:
         else:
             ignored.append(replace(finding, ignored=reason))
     undecided = [replace(each, asked=False) if each.rule in policy.ignore else each for each in undecided]
-    decisive = {rule.id for rule in all_rules() if rule.decisive}
+    decisive = {rule.id for rule in all_rules().values() if rule.decisive}
     decided = not any(each.asked or each.rule in decisive for each in undecided)
     return _Judgement(case, kept, ignored, list(dict.fromkeys(undecided)), _verdict(kept, decided))
 
 
 def _apply_rules(case: Case) -> tuple[list[Finding], list[Undecided]]:
-    hits: list[tuple[Rule, Hit]] = []
-    undecided = []
-    for rule in all_rules():
-        for outcome in outcomes(rule, case):
-            if isinstance(outcome, Needs):
-                asked = outcome.asked or (rule.decisive and _was_asked_about(rule, case))
-                undecided.append(Undecided(rule.id, outcome.what, asked=asked))
-            else:
-                hits.append((rule, outcome))
+    answers = [answer for rule in all_rules().values() if (answer := judge(rule, case)).applies]
+    hits = [(answer.rule, hit) for answer in answers for hit in answer.hits]
+    undecided = [
+        Undecided(answer.rule.id, need.what, asked=need.asked)
+        for answer in answers
+        for need in answer.needs
+        if need.listed
+    ]
     return findings_of(hits, case), undecided
-
-
-def _was_asked_about(rule: Rule, case: Case) -> bool:
-    """Did the user name the GPUs or the driver that this rule is about, or a torch for those that are there?"""
-    env = case.env
-    part, is_known = ("gpus", case.gpus) if rule.id.startswith("gpu/") else ("driver", env.driver != Driver())
-    origin = env.origins.get(part, "")
-    if origin == WHAT_IF or origin.startswith(OF_TARGET):
-        return True
-    torch_is_named = env.torch.version and (env.source != "live" or env.origins.get("torch") == WHAT_IF)
-    return bool(is_known and torch_is_named)
 
 
 def _reason_to_ignore(finding: Finding, policy: Policy) -> str | None:
     """An entry's id ignores the entry's own finding, not a rule's finding that merely cites the entry."""
-    own_entries = () if any(rule.id == finding.rule for rule in all_rules()) else finding.entries
+    own_entries = () if finding.rule in all_rules() else finding.entries
     return next((policy.ignore[name] for name in (finding.rule, *own_entries) if name in policy.ignore), None)
 
 

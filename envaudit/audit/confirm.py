@@ -5,42 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 from envaudit.knowledge.entries.patterns import SafePattern
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.probe import ProbeStep
 from envaudit.rules.case import Case
 from envaudit.rules.common.probe import FEATURES, bearing_steps, failures
+from envaudit.rules.engine import declared, depends_on
+from envaudit.rules.families import IMPORT_PACKAGE, IMPORT_TORCH, KNOWN, Trial, family_of
 
-
-class _Trial(NamedTuple):
-    """Steps that would have met an error, were the prediction right."""
-
-    steps: tuple[str, ...]
-    on_gpu: bool = False
-    package: str = "torch"
-
-
-_GPU_WORK = _Trial(("kernel", "matmul", "convolution", "batch-norm", "rnn"), on_gpu=True)
-_TRIALS_BY_RULE = {
-    "driver/too-old": _GPU_WORK,
-    "driver/dropped-gpu": _GPU_WORK,
-    "driver/not-loaded": _GPU_WORK,
-    "driver/stub": _GPU_WORK,
-    "driver/no-libcuda": _GPU_WORK,
-    "driver/init-failed": _GPU_WORK,
-    "driver/compat-unsupported": _GPU_WORK,
-    "driver/ptx-too-new": _GPU_WORK,
-    "torch/cpu-only": _GPU_WORK,
-    "gpu/no-kernels": _GPU_WORK,
-    "gpu/newer-than-cuda": _Trial(("nvrtc", "fft"), on_gpu=True),
-}
 # Errors that one step always meets, known by the text that the finding thinks likeliest.
 _TRIALS_BY_TEXT = {
-    r"cuDNN version incompatibility": _Trial(("cudnn",)),
-    r"Numpy is not available|Failed to initialize NumPy|compiled using NumPy 1": _Trial(("numpy",)),
-    r"torchvision::nms does not exist|Couldn't load custom C\+\+ ops": _Trial(("import", "nms"), package="torchvision"),
+    r"cuDNN version incompatibility": Trial(("cudnn",)),
+    r"Numpy is not available|Failed to initialize NumPy|compiled using NumPy 1": Trial(("numpy",)),
+    r"torchvision::nms does not exist|Couldn't load custom C\+\+ ops": Trial(("import", "nms"), package="torchvision"),
 }
 _IMPORT_ERROR = r"ImportError|OSError|compiled with different CUDA|can't load C\+\+/CUDA"
 # Importing these loads what they cannot work without. Others may put that off, so their import proves nothing.
@@ -71,7 +49,7 @@ def confirm(findings: Sequence[Finding], case: Case) -> list[Finding]:
 
 
 def _is_from_probe(finding: Finding) -> bool:
-    return finding.rule.endswith("/probe-failed")
+    return depends_on(finding.rule, "probe")
 
 
 def _judged(finding: Finding, steps: Sequence[ProbeStep], case: Case) -> Finding:
@@ -104,7 +82,7 @@ def _foretold(finding: Finding, step: ProbeStep) -> bool:
 
 def _is_about(finding: Finding, step: ProbeStep) -> bool:
     """Different faults share texts such as `undefined symbol`, so the step must also do what the finding concerns."""
-    if finding.package and finding.rule.startswith(("companion/", "extension/")):
+    if finding.package and declared(finding.rule).probe == IMPORT_PACKAGE:
         return step.package == finding.package
     if _is_entry(finding) and finding.features:
         return bool({FEATURES.get(step.name, step.name), step.package} & set(finding.features))
@@ -112,28 +90,29 @@ def _is_about(finding: Finding, step: ProbeStep) -> bool:
 
 
 def _is_entry(finding: Finding) -> bool:
-    return finding.rule.startswith("known/")
+    return family_of(finding.rule) == KNOWN
 
 
-def _trial(finding: Finding) -> _Trial | None:
+def _trial(finding: Finding) -> Trial | None:
     """What tests the finding through and through; None where the probe's small steps could pass and it still hold."""
-    if finding.rule in _TRIALS_BY_RULE:
-        return _TRIALS_BY_RULE[finding.rule]
+    stated = declared(finding.rule).probe
+    if stated not in (None, IMPORT_TORCH, IMPORT_PACKAGE):
+        return stated
     if not finding.predicts or finding.severity == "note" or _is_entry(finding):
         return None
     likeliest = finding.predicts[0].text
     for pattern, trial in _TRIALS_BY_TEXT.items():
         if re.search(pattern, likeliest):
             return trial
-    if finding.rule.startswith(("torch/", "libraries/", "cudnn/")):
+    if stated == IMPORT_TORCH:
         at_import = all(re.match("ImportError|ModuleNotFoundError", each.text) for each in finding.predicts)
-        return _Trial(("import",)) if at_import else None
+        return stated if at_import else None
     if re.search(_IMPORT_ERROR, likeliest) and finding.package in _LOAD_AT_IMPORT:
-        return _Trial(("import", "nms") if finding.package == "torchvision" else ("import",), package=finding.package)
+        return Trial(("import", "nms") if finding.package == "torchvision" else ("import",), package=finding.package)
     return None
 
 
-def _was_passed(trial: _Trial, steps: Sequence[ProbeStep], case: Case) -> bool:
+def _was_passed(trial: Trial, steps: Sequence[ProbeStep], case: Case) -> bool:
     """On every model of GPU that CUDA offers, if it is a trial on GPUs."""
     taken = [step for step in steps if step.package == trial.package and step.name in trial.steps]
     if any(step.went_wrong for step in taken):

@@ -31,7 +31,7 @@ def judge_ranges(
 
     def alarms(pins: Mapping[str, str]) -> dict[tuple[str, str | None], Finding]:
         changed = complete(with_packages(env, pins, case.matrices), case.matrices)
-        findings = findings_of(Case(changed, case.knowledge, case.workload, case.expect_gpus))
+        findings = findings_of(case.on(changed))
         return {_key(each): each for each in findings if each.severity != "note" and _key(each) not in known}
 
     unpinned = [name for name in env.ranges if name not in env.packages and not (name == "torch" and case.torch)]

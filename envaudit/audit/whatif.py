@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
+from envaudit.knowledge.facts import HARDWARE
 from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.binaries import Binaries
@@ -49,7 +50,7 @@ def on_target(env: Environment, target: Target) -> Environment:
     """The same software on another host."""
     if target.own:
         return env
-    replaced = ("driver", "gpus") if target.gpus is not None else ("driver",)
+    replaced = [part for part in HARDWARE if part != "gpus" or target.gpus is not None]
     kept = target.driver is None and (env.driver.version or env.driver.cuda)
     origins = {part: OF_TARGET + target.name for part in replaced if getattr(target, part) is not None}
     if kept:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from envaudit.explain.prefilter import Words, shape
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.entries import Entry, SafePattern
-from envaudit.rules import all_rules
+from envaudit.rules.engine import all_rules
 from envaudit.rules.rule import Rule
 
 PossibleCause = Rule | Entry
 
 
 def all_suspects(knowledge: Knowledge) -> list[PossibleCause]:
-    return [*all_rules(), *knowledge.entries]
+    return [*all_rules().values(), *knowledge.entries]
 
 
 def rule_id(suspect: PossibleCause) -> str:

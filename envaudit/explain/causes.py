@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from envaudit.explain.candidates import PossibleCause, rule_id
 from envaudit.explain.scan import Event
-from envaudit.explain.verify import Verification, rule_on
+from envaudit.explain.verify import Verification, verify
 from envaudit.knowledge.entries import Entry, SafePattern, components
 from envaudit.knowledge.entries.entry import AnyOf
 from envaudit.model.explanation import Cause
 from envaudit.model.report import Report
-from envaudit.rules import all_rules
 from envaudit.rules.case import Case
+from envaudit.rules.engine import all_rules
 from envaudit.rules.rule import Rule
 
 _STATUS_ORDER = {"ruled-in": 0, "possible": 1, "undecided": 1, "ruled-out": 2}
@@ -59,7 +59,7 @@ def foretold(failure: Sequence[Event], report: Report | None) -> list[Lead]:
     """The rules whose findings predict this very text, which may name a file or a symbol that no symptom could."""
     if report is None:
         return []
-    rules = {rule.id: rule for rule in all_rules()}
+    rules = {rule.id: rule for rule in all_rules().values()}
     return [
         Lead(rules[finding.rule], event)
         for event in failure
@@ -72,7 +72,7 @@ def causes_of(ranked: Iterable[Lead], case: Case | None) -> list[Cause]:
     """One for each rule id. With an environment, those ruled in come first and those ruled out last."""
     causes = []
     for suspect, event in ranked:
-        ruling = rule_on(suspect, case, event.text if event else "") if case else Verification("possible")
+        ruling = verify(suspect, case, event.text if event else "") if case else Verification("possible")
         cause = _of_rule(suspect, ruling) if isinstance(suspect, Rule) else _of_entry(suspect, case)
         line = event.line if event else None
         causes.append(replace(cause, status=ruling.status, evidence=ruling.evidence, line=line))
@@ -136,5 +136,5 @@ def _of_entry(entry: Entry, case: Case | None) -> Cause:
 def _in_words(options: AnyOf) -> str:
     wanted: dict[str, list[str]] = {}
     for condition in options:
-        wanted.setdefault(components.label(condition.component), []).append(condition.named or condition.wanted)
+        wanted.setdefault(components.fact_of(condition.component).label, []).append(condition.named or condition.wanted)
     return " or ".join(f"{name} {' or '.join(values)}" for name, values in wanted.items())

@@ -11,6 +11,7 @@ from envaudit.explain.lines import Kind
 from envaudit.explain.scan import Event
 from envaudit.model.explanation import LogLine
 from envaudit.model.secrets import without_secrets
+from envaudit.rules.families import KNOWN, family_of
 
 _ABOUT_THE_GPU = (
     r"(?i)cuda|cudnn|cublas|nccl|\bgpus?\b|nvidia|triton|ptxas|nvcc"
@@ -149,7 +150,7 @@ def _most_telling(first: Event) -> Event:
 
 
 def _families(events: Sequence[Event]) -> set[str]:
-    return {rule_id(clue.symptom.suspect).partition("/")[0] for event in events for clue in event.clues} - {"known"}
+    return {family_of(rule_id(clue.symptom.suspect)) for event in events for clue in event.clues} - {KNOWN}
 
 
 def _is_known(error: Event) -> bool:

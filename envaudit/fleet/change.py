@@ -16,6 +16,7 @@ from envaudit.knowledge.torch import release_numbers
 from envaudit.model.snapshot import WHAT_IF, Driver, Environment, Target
 from envaudit.model.versions import package_name
 from envaudit.report.outline import place
+from envaudit.rules.engine import depends_on
 
 
 class FleetChange(NamedTuple):
@@ -52,7 +53,11 @@ class FleetChange(NamedTuple):
 
     def advice(self, rules: Collection[str], matrices: Matrices) -> Iterator[str]:
         """`rules` are those found after the change. A torch changed alone fails on its companions, hiding the rest."""
-        if "torch" in self.pins and "torchvision" not in self.pins and "companion/other-torch" in rules:
+        if (
+            "torch" in self.pins
+            and "torchvision" not in self.pins
+            and any(depends_on(id, "packages.torchvision") for id in rules)
+        ):
             paired = matrices.companions.paired_with("torchvision", release_numbers(self.pins["torch"]))
             example = "".join(f", as in --with torchvision=={each.version}" for each in paired[-1:])
             yield f"Only torch was changed, and its companions must change with it{example}."

@@ -14,12 +14,12 @@ from typing import NamedTuple
 from envaudit.fleet.deduplicate import NodeReport
 from envaudit.fleet.groups import node_set
 from envaudit.fleet.hostlist import natural, pattern
+from envaudit.knowledge.facts import FACTS, PACKAGE, Half
 from envaudit.model.fleet import Deviation, Drift
 from envaudit.model.snapshot import Environment
 from envaudit.report.outline import NONE, outline
 
 FEWEST_SIBLINGS = 3
-_PACKAGE = "packages."
 
 
 class Facts(NamedTuple):
@@ -29,7 +29,7 @@ class Facts(NamedTuple):
     packages_complete: bool = False
 
     def value(self, fact: str) -> str | None:
-        return self.known.get(fact, NONE if self.packages_complete and fact.startswith(_PACKAGE) else None)
+        return self.known.get(fact, NONE if self.packages_complete and fact.startswith(PACKAGE) else None)
 
 
 class Traits(NamedTuple):
@@ -49,23 +49,28 @@ class _Kinship(NamedTuple):
 def traits(env: Environment) -> Traits:
     facts, gpus = outline(env), env.gpus or ()
     memory = [gpu.memory_mib for gpu in gpus if gpu.memory_mib]
-    machine = {
+    machine = _drifting(env, "hardware") | {
         "driver.version": facts.driver,
-        "gpus.count": facts.gpu_count,
         "gpus.memory": f"{round(min(memory) / 1024)} GiB" if memory else None,
         "gpus.mig": sum(bool(gpu.mig) for gpu in gpus) if any(gpu.mig is not None for gpu in gpus) else None,
-        "host.kernel": env.host.kernel,
     }
-    software = {
+    software = _drifting(env, "software") | {
         "torch.version": facts.torch,
         "torch.cuda": None if "+cu" in (facts.torch or "") else facts.cuda,
-        "python.version": facts.python,
-        "cudnn.version": None if env.is_derived("cudnn.version") else env.cudnn.version,
-        "toolkit.version": NONE if "toolkit.version" in env.absent else env.toolkit.version,
-        "host.glibc": env.host.glibc,
-        **{_PACKAGE + name: version for name, version in env.packages.items() if name != "torch"},
+        **{PACKAGE + name: version for name, version in env.packages.items() if name != "torch"},
     }
-    return Traits(_facts({"gpus.name": facts.gpu_model}), _facts(machine), _facts(software, env.packages_complete))
+    return Traits(
+        _facts({"gpus.name": facts.gpu_model}),
+        _facts(machine | _drifting(env, "host")),
+        _facts(software, env.packages_complete),
+    )
+
+
+def _drifting(env: Environment, half: Half) -> dict[str, object]:
+    """One that is only derived would repeat what it follows from."""
+    rows = [row for row in FACTS.values() if row.drifts and row.half == half]
+    read = {row.name: None if env.is_derived(row.name) else row.read(env) for row in rows}
+    return {name: None if values is None else " ".join(values) or NONE for name, values in read.items()}
 
 
 def _facts(values: Mapping[str, object], packages_complete: bool = False) -> Facts:

@@ -44,3 +44,8 @@ def read_rows(file: Traversable, starting: str = "") -> list[dict[str, str]]:
     header = next(csv.reader(text), [])
     lines = csv.reader(line for line in text if line.startswith(starting))
     return [dict(zip_longest(header, cells[: len(header)], fillvalue="")) for cells in lines]
+
+
+def read_precedence() -> list[str]:
+    lines = (data_folder() / "precedence.txt").read_text(encoding="utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]

@@ -19,7 +19,7 @@ from envaudit.model.report import Report
 from envaudit.report import parts
 from envaudit.report.json import dumps
 from envaudit.report.markdown_text import code_block, is_web_address, prose
-from envaudit.rules import all_rules
+from envaudit.rules.engine import all_rules
 
 SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 MAX_DESCRIPTION = 1024
@@ -54,7 +54,7 @@ def render(report: Report) -> str:
 
 def _rule(finding: Finding, report: Report) -> Json:
     """Described by the rule itself; a known-error entry, which has none, by its finding."""
-    rule = next((rule for rule in all_rules() if rule.id == finding.rule), None)
+    rule = all_rules().get(finding.rule)
     title, why, remedy = (rule.title, rule.why, rule.remedy) if rule else (finding.summary, "", finding.remedy)
     advice = [text for text in (why or title, remedy) if text]
     plain, markdown = [" ".join(text.split()) for text in advice], list(map(prose, advice))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.build import Build, identify_build
+from envaudit.knowledge.facts import PACKAGE, fact
 from envaudit.model.architectures import sm
 from envaudit.model.snapshot import DECLARING_SOURCES, WHAT_IF, Environment, Gpu
 from envaudit.model.versions import Numbers, Series, numbers, series
@@ -62,6 +63,10 @@ class Case:
         self.workload = workload
         self.expect_gpus = expect_gpus
 
+    def on(self, env: Environment) -> Case:
+        """The same job in another environment."""
+        return type(self)(env, self.knowledge, self.workload, self.expect_gpus)
+
     @cached_property
     def build(self) -> Build:
         """What is known of the torch build, from its files or else from the matrices."""
@@ -98,7 +103,7 @@ class Case:
         least = least_offers(self.env.gpus or (), self.offer)
         if least == [self.offered.keys()]:
             return ()
-        cases = tuple(Case(self.env, self.knowledge, self.workload, self.expect_gpus) for _ in least)
+        cases = tuple(self.on(self.env) for _ in least)
         for case, indices in zip(cases, least, strict=True):
             case.offer = VisibleGpus(indices, devices=self.offer.devices)
         return cases
@@ -143,20 +148,18 @@ class Case:
     def uses(self, *features: str) -> bool:
         return any(feature in self.workload.uses for feature in features)
 
-    def is_absent(self, fact: str) -> bool:
-        return fact in self.env.absent
+    def is_absent(self, name: str) -> bool:
+        return name in self.env.absent
 
     def lacks_package(self, name: str) -> bool:
         """Is it known not to be installed?"""
-        return (
-            self.env.packages_complete and name not in self.env.packages and f"packages.{name}" not in self.env.unknown
-        )
+        return fact(PACKAGE + name).read(self.env) == ()
 
     @property
     def torch_has_imported(self) -> bool:
         """Did the input come from a process that imported this torch, with these libraries beside it?"""
-        supposed = [fact for fact, origin in self.env.origins.items() if origin == WHAT_IF]
-        changed = any(fact.startswith(("packages.nvidia-", "packages.mkl")) for fact in supposed)
+        supposed = [name for name, origin in self.env.origins.items() if origin == WHAT_IF]
+        changed = any(name.startswith(("packages.nvidia-", "packages.mkl")) for name in supposed)
         return self.env.torch.cuda_available is not None and not changed
 
     def loads(self, package: str) -> bool | None:

@@ -1,6 +1,4 @@
-"""What a rule is: its id, its test, the errors it explains and its remedy, in one place."""
-
-from __future__ import annotations
+"""What a rule is: its test, the facts it needs, the errors it explains, and what confirms and repairs it."""
 
 from collections.abc import Callable, Iterator, Sequence
 from inspect import cleandoc
@@ -9,6 +7,7 @@ from typing import NamedTuple
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.location import Location
 from envaudit.rules.case import Case
+from envaudit.rules.families import FAMILIES, Means, Trial, family_of
 
 
 class Hit(NamedTuple):
@@ -48,6 +47,8 @@ class Needs(NamedTuple):
     what: str
     asked: bool = False
     """The user named what stays unjudged, so the verdict is `unknown` whether or not the rule is decisive."""
+    listed: bool = True
+    """Whether a report says so. Otherwise it only keeps `explain` from ruling the fault out."""
 
 
 Outcomes = Iterator[Hit | Needs]
@@ -63,6 +64,13 @@ class Rule(NamedTuple):
     symptoms: Sequence[Prediction]
     """The errors that it can cause, with patterns that fit any environment's wording of them."""
     sources: Sequence[str]
+    needs: Sequence[str]
+    """Facts of `knowledge/facts.py`. The test may find the fault on less, but its silence counts only with them all."""
+    only_if: Sequence[str]
+    """Reports pass over the rule unless the job is known to use one of these features."""
+    probe: Trial | None
+    repaired_by: Sequence[Means]
+    """Empty for a limit of the GPU itself."""
     decisive: bool
     """Whether the verdict is `unknown` while this stays undecided."""
     test: Test
@@ -84,14 +92,18 @@ def rule(
     id: str,
     title: str,
     *,
+    needs: Sequence[str],
     remedy: str,
     sources: Sequence[str],
     symptoms: Sequence[Prediction] = (),
+    only_if: Sequence[str] = (),
+    probe: Trial | None = None,
+    repaired_by: Sequence[Means] | None = None,
     decisive: bool = False,
 ) -> Callable[[Test], Rule]:
     """Make a rule of a test. The test's docstring tells users why the fault happens."""
-
-    def make(test: Test) -> Rule:
-        return Rule(id, title, remedy, symptoms, sources, decisive, test)
-
-    return make
+    family = FAMILIES[family_of(id)]
+    means = family.repaired_by if repaired_by is None else repaired_by
+    return lambda test: Rule(
+        id, title, remedy, symptoms, sources, needs, only_if, probe or family.probe, means, decisive, test
+    )

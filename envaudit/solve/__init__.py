@@ -13,6 +13,7 @@ from envaudit.model.findings import Finding
 from envaudit.model.plan import Plan
 from envaudit.model.report import Report
 from envaudit.model.snapshot import Environment, Target
+from envaudit.rules.engine import may_repair
 from envaudit.solve.asked import left_out
 from envaudit.solve.conflict import collision
 from envaudit.solve.cover import CoveringBuild, covering_builds
@@ -105,7 +106,7 @@ def _solve(search: Search) -> Outcome | None:
 
 
 def _alternative(search: Search, best: Outcome) -> Outcome | None:
-    about_driver = any(each.rule.startswith("driver/") for each in search.found)
+    about_driver = any(may_repair("driver", each) for each in search.found)
     if not about_driver or any(each.driver for each in best.changes) or not any(each.torch for each in best.changes):
         return None
     other = search.best(search.with_another_driver(same_torch_only=True))
@@ -138,7 +139,7 @@ def _no_plan(search: Search, held: tuple[str, ...]) -> Plan:
     if held:
         reason = f"Every repair changes what --keep holds: {', '.join(held)}."
     else:
-        about_build = any(each.package == "torch" or each.rule.startswith("driver/") for each in errors)
+        about_build = any(each.package == "torch" or may_repair("driver", each) for each in errors)
         clash = collision(search.candidates(), search.constraints()) if about_build and search.candidates() else None
         reason = clash or (_nearest_miss(search) if about_build else None) or _beyond_versions(errors)
     plan = _plan(search, mended, withheld=bool(search.env.what_if))

@@ -16,6 +16,7 @@ from envaudit.model.findings import Finding, Repair, Undecided
 from envaudit.model.report import Report
 from envaudit.model.snapshot import Driver, Environment, Target
 from envaudit.rules.case import Case
+from envaudit.rules.engine import declared, may_repair
 from envaudit.solve import builds
 from envaudit.solve.asked import honours
 from envaudit.solve.builds import Candidate, Constraint
@@ -35,8 +36,6 @@ MAX_BUILDS_TRIED = 12
 """Of those that every constraint allows, nearest first. A fault that so many builds share is not the build's."""
 MAX_ROUNDS = 4
 """One fault can hide the next, as a missing library hides a missing symbol."""
-_LIMITS_OF_THE_GPU = ("triton/gpu-too-old", "extension/gpu-too-old", "gpu/no-bf16", "gpu/no-fp8")
-"""No version mends these. As warnings, they do not stand in a plan's way."""
 
 
 class Outcome(NamedTuple):
@@ -118,7 +117,7 @@ class Search:
             for each in outcome.left
             if each.severity == "error"
             or (
-                each.rule not in _LIMITS_OF_THE_GPU
+                declared(each.rule).repaired_by
                 and (key_of(each) not in self._known or (not lenient and bool(each.package or each.repairs)))
             )
         ]
@@ -128,7 +127,7 @@ class Search:
         outcome = self.judge(start)
         torch = next((change.torch for change in start if change.torch), None)
         for _ in range(MAX_ROUNDS):
-            wanted = [each for each in outcome.left if by_toolkit or not each.rule.startswith("toolkit/")]
+            wanted = [each for each in outcome.left if by_toolkit or not may_repair("toolkit", each)]
             more: list[Change] = []
             for change in filter(None, (self._change_for(each, torch, outcome.changes) for each in wanted)):
                 # One change to a package at a time: it may mend the package's other faults, and a second would undo it.
@@ -161,7 +160,7 @@ class Search:
         if repairs and not (rebuilds and package in FOLLOWERS):
             unseen = any(each.action in (*VARIABLE_ACTIONS, "manual") for each in repairs)
             yield Change(repairs=repairs, settles=key_of(finding) if unseen else None)
-        if finding.rule in _LIMITS_OF_THE_GPU or not package or finding.rule.endswith("/no-kernels"):
+        if not package or not may_repair("release", finding):
             return
         if package in FOLLOWERS:
             torch = torch or builds.installed(self.case)
@@ -169,7 +168,7 @@ class Search:
                 yield Change((pin,))
             elif rebuilds and not torch:
                 yield Change(repairs=repairs)
-        elif finding.rule.startswith("extension/") and package not in self.case.matrices.companions.packages:
+        elif may_repair("rebuild", finding) and package not in self.case.matrices.companions.packages:
             yield Change(repairs=(Repair("rebuild", package),))
 
     def constraints(self) -> list[Constraint]:
@@ -212,7 +211,7 @@ class Search:
             yield self.mend()
             return
         nearest = self._nearest(self.constraints())
-        if any(each.rule.startswith("toolkit/") for each in self.found):
+        if any(may_repair("toolkit", each) for each in self.found):
             same = (each for each in nearest if each.release == self.case.build.release)
             yield from (self.mend((self.to_build(each),), by_toolkit=False) for each in same)
             yield self.mend()

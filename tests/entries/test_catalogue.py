@@ -10,7 +10,7 @@ from envaudit.knowledge import load_knowledge
 from envaudit.knowledge.entries import Fit, components, load_entries, match
 from envaudit.knowledge.features import feature_names
 from envaudit.model.workload import Workload
-from envaudit.rules import all_rules
+from envaudit.rules.engine import all_rules
 from tests.entries.support import stated
 from tests.support import REPOSITORY
 
@@ -39,9 +39,9 @@ def examples(name, side):
 
 def test_files_are_named_for_their_entries_and_rule_ids_are_unique():
     assert set(RECORDS) == set(ENTRIES)
-    ids = [entry.rule for entry in ENTRIES.values()] + [rule.id for rule in all_rules()]
+    ids = [entry.rule for entry in ENTRIES.values()] + [rule.id for rule in all_rules().values()]
     assert len(ids) == len(set(ids))
-    families = {rule.id.partition("/")[0] for rule in all_rules()}
+    families = {rule.id.partition("/")[0] for rule in all_rules().values()}
     assert {entry.rule.partition("/")[0] for entry in ENTRIES.values()} <= families
 
 

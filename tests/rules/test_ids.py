@@ -5,7 +5,7 @@ import pytest
 from envaudit import api
 from envaudit.model.findings import Repair
 from envaudit.model.versions import cuda_tag, dotted, installer_of
-from envaudit.rules import all_rules
+from envaudit.rules.engine import all_rules
 from tests.collector.tree import SITE, Tree, judge
 from tests.support import REPOSITORY, alarms, environment, found, server
 
@@ -24,7 +24,7 @@ def needs(report, rule):
 
 def test_every_rule_is_named_in_a_test():
     written = "".join(path.read_text(encoding="utf-8") for path in (REPOSITORY / "tests").rglob("test_*.py"))
-    assert [rule.id for rule in all_rules() if rule.id not in written] == []
+    assert [rule.id for rule in all_rules().values() if rule.id not in written] == []
 
 
 @pytest.mark.parametrize(("driver", "noted"), [("580.65.06", True), ("999.1", False)])

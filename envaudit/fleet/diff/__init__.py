@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from envaudit.audit import audit
-from envaudit.fleet.diff.facts import PACKAGE, VARIABLE, differing, take, units_of
+from envaudit.fleet.diff.facts import differing, take, units_of
 from envaudit.knowledge import Knowledge
+from envaudit.knowledge.facts import PACKAGE, VARIABLE
 from envaudit.model.difference import Comparison, Difference, Side
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.report import Policy, Report
 from envaudit.model.snapshot import Environment
 from envaudit.model.workload import Workload
+from envaudit.rules.engine import depends_on
 
 _Key = tuple[int, str, str]
 _Judge = Callable[[Environment], Report]
@@ -47,7 +49,7 @@ def compare(
         blamed = sorted(blame.get(units.get(fact, ""), ()))
         # The GPUs move as one unit. Where they differ in kind too, their number explains only its own rule.
         if fact == "gpus.count" and list(units.values()).count(units.get(fact, "")) > 1:
-            return [key for key in blamed if key[1] == "gpu/too-few"]
+            return [key for key in blamed if depends_on(key[1], fact)]
         return blamed
 
     facts.sort(key=lambda each: [key[0] for key in keys(each[0])][:1] or [1])

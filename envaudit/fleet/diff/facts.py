@@ -7,87 +7,51 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from envaudit.model.codec import encode
+from envaudit.knowledge.facts import FACTS, PACKAGE, VARIABLE, fact, is_within
 from envaudit.model.snapshot import Environment
 from envaudit.report.outline import NONE, outline
 
 T = TypeVar("T")
-PACKAGE, VARIABLE = "packages.", "host.variables."
-_PARTS = ("driver", "torch", "cudnn", "toolkit", "python", "image", "host")
-_IDENTITY = ("host.name", "host.pci_gpus", "python.chosen_by", "python.search_path", "python.executable", "torch.path")
-_PLACES = ("driver.library", "toolkit.path", "python.prefix", "python.kind", "image.reference")
-_FOLLOWS_FROM = {
-    **dict.fromkeys(("torch.architectures", "torch.cudnn", "torch.cxx11_abi", "torch.installer"), "torch.version"),
-    "gpus.memory_mib": "gpus.name",
-}
-_GPU_FACTS = ("capability", "memory_mib", "mig", "mig_instances", "compute_mode", "faults")
+_PARTS = ("gpus", "driver", "torch", "cudnn", "toolkit", "python", "image", "host", "packages")
 
 
 def differing(a: Environment, b: Environment) -> Iterator[tuple[str, str | None, str | None]]:
     """Each fact that differs, with both values. `None` is unknown."""
-    of_a, of_b = dict(_facts(a)), dict(_facts(b))
-    for fact in sorted({*of_a, *of_b}, key=_order):
-        values = of_a.get(fact, _lacking(a, fact)), of_b.get(fact, _lacking(b, fact))
+    names = {name for name, row in FACTS.items() if row.in_diff != "hidden"}
+    names |= {PACKAGE + name for env in (a, b) for name in env.packages if name != "torch"}
+    names |= {VARIABLE + name for env in (a, b) for name in env.host.variables or ()}
+    if all(env.driver.kernel_module in (None, env.driver.version) for env in (a, b)):  # it would say the same again
+        names.remove("driver.kernel_module")
+    for name in sorted(names, key=_order):
+        values = _shown(a, name), _shown(b, name)
         if values[0] != values[1] and set(values) != {None, NONE}:
-            yield fact, *values
+            yield name, *values
 
 
-def _order(fact: str) -> tuple[int, bool, str]:
-    return ("gpus", *_PARTS, "packages").index(fact.partition(".")[0]), not fact.endswith((".version", ".name")), fact
+def _order(name: str) -> tuple[int, bool, str]:
+    return _PARTS.index(name.partition(".")[0]), not name.endswith((".version", ".name")), name
 
 
-def _facts(env: Environment) -> Iterator[tuple[str, str]]:
-    for part in _PARTS:
-        for name, value in (encode(getattr(env, part)) or {}).items():
-            fact = f"{part}.{name}"
-            repeats = fact == "driver.kernel_module" and value == env.driver.version
-            if fact == "host.variables":
-                yield from ((VARIABLE + variable, text) for variable, text in value.items())
-            elif fact not in _IDENTITY and not repeats:
-                yield fact, _text(value)
-    if env.gpus is not None:
-        yield "gpus.count", str(len(env.gpus))
-        if model := outline(env).gpu_model:
-            yield "gpus.name", model
-        for name in _GPU_FACTS:
-            values = Counter(_text(value) for gpu in env.gpus if (value := getattr(gpu, name)) is not None)
-            if values:
-                yield (
-                    f"gpus.{name}",
-                    ", ".join(f"{text} (×{n})" if len(values) > 1 else text for text, n in values.items()),
-                )
-    yield from ((PACKAGE + name, version) for name, version in env.packages.items() if name != "torch")
+def _shown(env: Environment, name: str) -> str | None:
+    if name.startswith(VARIABLE):
+        return None if env.host.variables is None else env.host.variables.get(name.removeprefix(VARIABLE), NONE)
+    if name == "gpus.name":
+        return outline(env).gpu_model
+    values = fact(name).read(env)
+    if not values:
+        return None if values is None else NONE
+    if not name.startswith("gpus."):
+        return " ".join(values)
+    counts = Counter(value or NONE for value in values)
+    return ", ".join(f"{text} (×{count})" if len(counts) > 1 else text for text, count in counts.items())
 
 
-def _text(value: object) -> str:
-    if isinstance(value, (list, tuple)):
-        return " ".join(map(str, value)) or NONE
-    return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def _lacking(env: Environment, fact: str) -> str | None:
-    """What it means that a fact has no value."""
-    if fact in env.unknown:
-        return None
-    unlisted = (
-        env.packages_complete
-        if fact.startswith(PACKAGE)
-        else fact.startswith(VARIABLE) and env.host.variables is not None
-    )
-    same_as_version = fact == "driver.kernel_module" and env.driver.kernel_module
-    return same_as_version or (NONE if unlisted or any(_within(fact, path) for path in env.absent) else None)
-
-
-def _within(fact: str, path: str) -> bool:
-    return fact == path or fact.startswith(path + ".")
-
-
-def units_of(facts: Collection[str]) -> dict[str, str]:
+def units_of(names: Collection[str]) -> dict[str, str]:
     """For each differing fact that may matter, what has to be moved with it: torch's version goes with its CUDA."""
     return {
-        fact: fact if fact.startswith((PACKAGE, "host.")) else fact.partition(".")[0]
-        for fact in facts
-        if fact not in _PLACES and _FOLLOWS_FROM.get(fact) not in facts
+        name: name if name.startswith((PACKAGE, "host.")) else name.partition(".")[0]
+        for name in names
+        if name not in FACTS or (FACTS[name].in_diff == "cause" and FACTS[name].follows not in names)
     }
 
 
@@ -124,5 +88,5 @@ def _with(own: Mapping[str, str], name: str, others: Mapping[str, str]) -> dict[
 
 
 def _notes(own: Mapping[str, T], unit: str, others: Mapping[str, T]) -> dict[str, T]:
-    kept = {fact: note for fact, note in own.items() if not _within(fact, unit)}
-    return kept | {fact: note for fact, note in others.items() if _within(fact, unit)}
+    kept = {name: note for name, note in own.items() if not is_within(name, unit)}
+    return kept | {name: note for name, note in others.items() if is_within(name, unit)}

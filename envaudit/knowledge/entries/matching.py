@@ -11,6 +11,7 @@ from typing import NamedTuple
 from envaudit.knowledge.entries import components
 from envaudit.knowledge.entries.entry import ABSENT, Affects, AnyOf, Condition, Entry, Situation
 from envaudit.knowledge.entries.ranges import contains
+from envaudit.knowledge.facts import Values
 from envaudit.model.findings import Prediction
 from envaudit.model.snapshot import Environment
 from envaudit.model.versions import is_prerelease, numbers
@@ -95,7 +96,7 @@ def _match_any(options: AnyOf, env: Environment, supposed: Mapping[str, str]) ->
 
 
 def _refusal(component: str, values: Iterable[str], wanted: str) -> Match:
-    return Match(Fit.NO, (f"{components.label(component)} {', '.join(values)} is not {wanted}",))
+    return Match(Fit.NO, (f"{components.fact_of(component).label} {', '.join(values)} is not {wanted}",))
 
 
 def _match_one(condition: Condition, env: Environment, supposed: Mapping[str, str]) -> Match:
@@ -104,8 +105,8 @@ def _match_one(condition: Condition, env: Environment, supposed: Mapping[str, st
 
 
 @lru_cache(maxsize=8192)  # a fleet's configurations and the solver's candidates share most of their values
-def _match_values(condition: Condition, values: components.Values, guess: str | None) -> Match:
-    component, name = condition.component, components.label(condition.component)
+def _match_values(condition: Condition, values: Values, guess: str | None) -> Match:
+    component, name = condition.component, components.fact_of(condition.component).label
     if values is None:
         if guess and (fit := _fit(condition, guess)) >= Fit.SERIES:
             return Match(Fit.SERIES, (f"{name} {guess} (supposed)",), near=fit is Fit.SERIES)

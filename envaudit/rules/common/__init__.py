@@ -1,0 +1,1 @@
+"""What several rules share. No module here defines one."""

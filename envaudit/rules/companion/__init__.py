@@ -1,0 +1,1 @@
+"""torchvision, torchaudio and their like, against torch."""

@@ -16,6 +16,7 @@ NO_CUDA_OPS = Prediction(
 @rule(
     "companion/cpu-only",
     "torchvision was built without CUDA, beside a CUDA torch",
+    needs=["binaries"],
     remedy="Reinstall torchvision from the index that torch came from.",
     symptoms=[NO_CUDA_OPS],
     sources=[VISION_EXTENSION],

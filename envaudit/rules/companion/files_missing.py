@@ -6,6 +6,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "companion/files-missing",
     "Files of torchvision, torchaudio or torchtext are gone",
+    needs=["binaries"],
     remedy=REINSTALL,
     sources=[RECORDS],
 )

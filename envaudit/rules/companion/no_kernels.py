@@ -6,6 +6,8 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "companion/no-kernels",
     "A companion package has no kernels for the GPU",
+    needs=["binaries", "gpus"],
+    repaired_by=["torch"],
     remedy="Install the build from the index that torch came from.",
     sources=SOURCES,
 )

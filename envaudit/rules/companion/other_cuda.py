@@ -26,6 +26,7 @@ def _compares_minor(package: str, version: Numbers) -> bool:
 @rule(
     "companion/other-cuda",
     "A companion package was built with another CUDA",
+    needs=["binaries"],
     remedy="Reinstall it from the index that torch came from.",
     symptoms=[
         _different_cuda("torchvision"),

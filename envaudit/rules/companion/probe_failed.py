@@ -3,7 +3,13 @@ from envaudit.rules.common.probe import REMEDY, SOURCES, probe_hits
 from envaudit.rules.rule import Outcomes, rule
 
 
-@rule("companion/probe-failed", "A companion of torch failed when it was probed", remedy=REMEDY, sources=SOURCES)
+@rule(
+    "companion/probe-failed",
+    "A companion of torch failed when it was probed",
+    needs=["probe"],
+    remedy=REMEDY,
+    sources=SOURCES,
+)
 def companion_failed(case: Case) -> Outcomes:
     """With `--probe`, a package such as torchvision would not load. Nothing that envaudit knows foretold it."""
     return probe_hits(case, "companion")

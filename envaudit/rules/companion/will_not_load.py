@@ -11,6 +11,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "companion/will-not-load",
     "A companion package's compiled files do not load beside this torch",
+    needs=["binaries"],
     remedy="Install the release that pairs with this torch, from the same index.",
     symptoms=[
         Prediction(

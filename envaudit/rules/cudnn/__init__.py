@@ -1,0 +1,1 @@
+"""The cuDNN that will load, against torch and the GPUs."""

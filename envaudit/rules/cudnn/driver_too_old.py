@@ -6,6 +6,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "cudnn/driver-too-old",
     "cuDNN is documented to need a newer driver",
+    needs=["binaries"],
     remedy="If cuDNN fails, upgrade the driver.",
     sources=["https://github.com/NixOS/nixpkgs/blob/master/pkgs/development/cuda-modules/packages/cudnn.nix"],
 )

@@ -26,6 +26,7 @@ def _minor_refused(found: Numbers, wanted: Numbers) -> Prediction:
 @rule(
     "cudnn/framework-mismatch",
     "Another framework needs another cuDNN",
+    needs=["binaries"],
     remedy="Use a torch and a release of the framework for one cuDNN, or give each an environment of its own.",
     symptoms=[
         _minor_refused((8, 5, 0), (8, 6, 0)),

@@ -17,6 +17,7 @@ _TORCH_CHECKS_GPU_FROM = (2, 10)
 @rule(
     "cudnn/gpu-too-old",
     "cuDNN has dropped the GPU",
+    needs=["cudnn.version", "gpus"],
     remedy="Install a torch build with an older cuDNN, or hide that GPU with CUDA_VISIBLE_DEVICES.",
     symptoms=[BELOW_TURING, ARCH_MISMATCH],
     sources=[CHECK, "https://github.com/immich-app/immich/pull/23110"],

@@ -10,6 +10,8 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "cudnn/no-kernels",
     "cuDNN has no kernels for the GPU",
+    needs=["binaries", "gpus"],
+    repaired_by=["torch"],
     remedy="Install a cuDNN, or a torch build with one, that supports this GPU.",
     symptoms=[ARCH_MISMATCH],
     sources=[pytorch_file("torch/backends/cudnn/__init__.py")],

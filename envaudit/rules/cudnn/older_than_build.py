@@ -16,6 +16,7 @@ INCOMPATIBLE = Prediction(
 @rule(
     "cudnn/older-than-build",
     "The cuDNN that loads is not one that torch accepts",
+    needs=["binaries", "cudnn.version"],
     remedy="Restore the cuDNN that torch pins, and take any other off LD_LIBRARY_PATH.",
     symptoms=[INCOMPATIBLE],
     sources=[CHECK],

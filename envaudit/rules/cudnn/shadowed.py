@@ -22,6 +22,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 @rule(
     "cudnn/shadowed",
     "Another cuDNN loads in place of torch's, in whole or in part",
+    needs=["binaries"],
     remedy=UNSHADOW,
     symptoms=[
         Prediction(

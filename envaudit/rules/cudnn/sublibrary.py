@@ -13,6 +13,7 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 @rule(
     "cudnn/sublibrary",
     "A part of cuDNN does not load",
+    needs=["binaries"],
     remedy="Reinstall cuDNN, and install what its libraries need (zlib).",
     symptoms=[
         CUDNN_PART,

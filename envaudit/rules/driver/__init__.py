@@ -1,0 +1,1 @@
+"""The driver: too old, not loaded, mismatched with its library, or failing to start CUDA."""

@@ -7,12 +7,15 @@ from envaudit.rules.common.driver_status import (
     start_error,
     start_hit,
 )
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, rule
 
 
 @rule(
     "driver/compat-unsupported",
     "A forward-compatibility libcuda is loaded on a GPU that cannot use it",
+    needs=["driver.cuda_status"],
+    probe=GPU_WORK,
     remedy="Take the cuda-compat folder off the search path; if none is on it, the driver was upgraded: reboot.",
     symptoms=[
         start_error(

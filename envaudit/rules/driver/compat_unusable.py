@@ -17,6 +17,7 @@ _ERROR_804 = Prediction(
 @rule(
     "driver/compat-unusable",
     "The image's cuda-compat replaces the host's libcuda and cannot run there",
+    needs=["binaries", "driver.version"],
     remedy="Remove cuda-compat from the image, so that the host's own libcuda loads.",
     symptoms=[_ERROR_804, _ERROR_803],
     sources=[

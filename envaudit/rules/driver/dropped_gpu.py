@@ -3,12 +3,15 @@ from envaudit.model.findings import Prediction
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case, labels
 from envaudit.rules.common.driver import NO_DEVICES, describe_driver
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 
 @rule(
     "driver/dropped-gpu",
     "The driver no longer supports the GPU",
+    needs=["driver.version", "gpus"],
+    probe=GPU_WORK,
     remedy="Install the last driver branch that supports this GPU.",
     symptoms=[
         Prediction(

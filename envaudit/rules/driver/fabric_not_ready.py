@@ -6,6 +6,7 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 @rule(
     "driver/fabric-not-ready",
     "The NVSwitch fabric is not ready",
+    needs=["driver.cuda_status"],
     remedy="As root, install nvidia-fabricmanager of exactly the driver's version and start its service.",
     symptoms=[start_error(CUDA_NOT_READY, "system not yet initialized", "SYSTEM_NOT_READY")],
     sources=[pytorch_issue(35710), "https://github.com/hiyouga/LlamaFactory/issues/8968"],

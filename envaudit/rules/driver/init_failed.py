@@ -13,6 +13,7 @@ from envaudit.rules.common.driver_status import (
     start_error,
     start_hit,
 )
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 
 _NVML_TEXTS = {4: "Insufficient Permissions", 17: "GPU access blocked by the operating system", 999: "Unknown Error"}
@@ -41,6 +42,8 @@ _OTHER_ANSWERS = {
 @rule(
     "driver/init-failed",
     "CUDA or NVML does not start",
+    needs=["driver.cuda_status"],
+    probe=GPU_WORK,
     remedy="As root, reload the nvidia_uvm module, or reboot. Restart a container that has lost its GPUs.",
     symptoms=[
         UNKNOWN_ERROR,

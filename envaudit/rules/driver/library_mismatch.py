@@ -21,6 +21,7 @@ NVML_VERSION_MISMATCH = Prediction(
 @rule(
     "driver/library-mismatch",
     "The driver's libraries and its kernel module differ",
+    needs=["driver.cuda_status"],
     remedy="Reboot, so that the module of the installed driver loads. If that does not help, reinstall the driver.",
     symptoms=[
         start_error(

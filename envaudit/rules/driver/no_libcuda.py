@@ -1,6 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
 from envaudit.rules.common.driver_status import NO_DRIVER, TORCH_SOURCE, start_hit
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, rule
 
 NO_LIBCUDA = Prediction(
@@ -12,6 +13,8 @@ NO_LIBCUDA = Prediction(
 @rule(
     "driver/no-libcuda",
     "The driver's CUDA library is missing",
+    needs=["driver.cuda_status"],
+    probe=GPU_WORK,
     remedy="Install the driver's libcuda package. In a container, add compute to NVIDIA_DRIVER_CAPABILITIES.",
     symptoms=[NO_DRIVER, NO_LIBCUDA],
     sources=[

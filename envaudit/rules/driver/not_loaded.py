@@ -1,6 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
 from envaudit.rules.common.driver_status import CUDA_STUB, NO_DRIVER, NO_GPUS, NVML_NOT_LOADED, TORCH_SOURCE, start_hit
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, rule
 
 NO_SMI = Prediction(
@@ -13,6 +14,8 @@ NO_SMI = Prediction(
 @rule(
     "driver/not-loaded",
     "No NVIDIA driver is running",
+    needs=["driver.cuda_status"],
+    probe=GPU_WORK,
     remedy="Install the NVIDIA driver, or rebuild its module for the running kernel, and reboot.",
     symptoms=[NO_DRIVER, NO_SMI],
     sources=[TORCH_SOURCE, "https://github.com/mattshma/bigdata/issues/133"],

@@ -7,6 +7,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "driver/older-than-gpu",
     "The driver predates the GPU",
+    needs=["driver.version", "gpus"],
     remedy="Install a driver that knows this GPU.",
     symptoms=[NO_DEVICES],
     sources=["https://docs.nvidia.com/cuda/cuda-toolkit-release-notes/index.html"],

@@ -8,6 +8,8 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "driver/older-than-toolkit",
     "The driver cannot compile PTX from this nvcc",
+    needs=["toolkit.version", "driver.version"],
+    only_if=["extensions"],
     remedy="Build for the GPU's own capability (TORCH_CUDA_ARCH_LIST), use an older toolkit, or upgrade the driver.",
     symptoms=[UNSUPPORTED_TOOLCHAIN],
     sources=[MINOR_COMPATIBILITY, "https://github.com/vllm-project/vllm/issues/47397"],
@@ -17,6 +19,6 @@ def older_than_toolkit(case: Case) -> Outcomes:
     at least as new as the nvcc that built it.
     """
     nvcc, supported = series(case.env.toolkit.version), supported_cuda(case)
-    if nvcc and supported and nvcc > supported and case.uses("extensions"):
+    if nvcc and supported and nvcc > supported:
         evidence = [f"nvcc is {dotted(nvcc)}", f"{describe_driver(case)} supports CUDA up to {dotted(supported)}"]
         yield Hit("note", older_than_toolkit.title, evidence)

@@ -3,12 +3,15 @@ from envaudit.model.versions import dotted
 from envaudit.rules.case import Case, labels
 from envaudit.rules.common.driver import MINOR_COMPATIBILITY, describe_driver, supported_cuda
 from envaudit.rules.common.gpu_kernels import UNSUPPORTED_TOOLCHAIN, on_ptx_alone
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 
 @rule(
     "driver/ptx-too-new",
     "The driver cannot compile PTX from a newer CUDA",
+    needs=["torch.version", "gpus", "driver.version"],
+    probe=GPU_WORK,
     remedy="Upgrade the driver to one that supports this CUDA, or use a build that has kernels for the GPU.",
     symptoms=[
         UNSUPPORTED_TOOLCHAIN,

@@ -7,12 +7,15 @@ from envaudit.rules.common.driver_status import (
     start_error,
     start_hit,
 )
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, rule
 
 
 @rule(
     "driver/stub",
     "The toolkit's stub is loaded in place of the driver",
+    needs=["driver.cuda_status"],
+    probe=GPU_WORK,
     remedy="Take the toolkit's stubs folder off the library search path: it is for linking only.",
     symptoms=[start_error(CUDA_STUB, "CUDA driver is a stub library", "STUB_LIBRARY")],
     sources=[CUDA_CODES],

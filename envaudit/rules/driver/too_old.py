@@ -3,6 +3,7 @@ from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case
 from envaudit.rules.common.driver import INSUFFICIENT, MINOR_COMPATIBILITY, describe_driver, supported_cuda
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
 
 NOT_SUPPORTED = Prediction(
@@ -20,6 +21,8 @@ def _too_old_text(supported: Series) -> Prediction:
 @rule(
     "driver/too-old",
     "The driver is too old for torch's CUDA",
+    needs=["torch.version", "driver.version"],
+    probe=GPU_WORK,
     remedy="Install a torch built for a CUDA that this driver runs, or upgrade the driver.",
     symptoms=[_too_old_text((12, 8)), INSUFFICIENT, NOT_SUPPORTED],
     sources=[MINOR_COMPATIBILITY, pytorch_file("c10/cuda/CUDAFunctions.cpp")],

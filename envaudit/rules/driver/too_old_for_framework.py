@@ -9,6 +9,7 @@ from envaudit.rules.rule import Needs, Outcomes, rule
 @rule(
     "driver/too-old-for-framework",
     "The driver is too old for another framework's CUDA",
+    needs=["driver.cuda_status"],
     remedy="Upgrade the driver, or install a release of the framework for an older CUDA.",
     symptoms=[INSUFFICIENT],
     sources=[MINOR_COMPATIBILITY, *SOURCES],

@@ -7,6 +7,7 @@ from envaudit.rules.rule import Needs, Outcomes, rule
 @rule(
     "driver/unresponsive",
     "The driver hangs or crashes",
+    needs=["driver.cuda_status"],
     remedy="Look for Xid lines in dmesg, then reset the GPUs or reboot.",
     sources=["https://docs.nvidia.com/deploy/xid-errors/index.html"],
     decisive=True,

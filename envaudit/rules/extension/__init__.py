@@ -1,0 +1,1 @@
+"""Other compiled packages, against torch, CUDA and the GPUs."""

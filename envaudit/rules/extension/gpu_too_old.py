@@ -11,6 +11,8 @@ _FLASH_ATTENTION = "https://github.com/Dao-AILab/flash-attention/blob/main/READM
 @rule(
     "extension/gpu-too-old",
     "flash-attn cannot run on the GPU",
+    needs=["gpus", "packages_complete"],
+    repaired_by=[],
     remedy="Use torch's scaled_dot_product_attention on this GPU: it falls back to another kernel.",
     symptoms=[FLASH_NEEDS_AMPERE],
     sources=[_FLASH_ATTENTION],

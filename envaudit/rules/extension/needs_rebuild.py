@@ -12,6 +12,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "extension/needs-rebuild",
     "A compiled package would outlive the torch that it was built for",
+    needs=["binaries"],
     remedy="Rebuild or reinstall it after torch is replaced.",
     sources=[PYG],
 )

@@ -7,6 +7,8 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "extension/no-kernels",
     "A compiled package has no kernels for the GPU",
+    needs=["binaries", "gpus"],
+    repaired_by=["torch"],
     remedy="Install a build that covers this GPU, or rebuild it with the GPU in TORCH_CUDA_ARCH_LIST.",
     symptoms=[NO_KERNEL_IMAGE],
     sources=SOURCES,

@@ -15,6 +15,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "extension/other-torch",
     "A compiled package was built for another torch",
+    needs=["binaries"],
     remedy="Install the build for this torch, or rebuild the package against it.",
     symptoms=[
         XFORMERS,

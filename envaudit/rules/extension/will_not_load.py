@@ -12,6 +12,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "extension/will-not-load",
     "A package's compiled files do not load beside this torch",
+    needs=["binaries"],
     remedy="Install the build for this torch and CUDA, or rebuild the package against them.",
     symptoms=[
         Prediction(

@@ -33,6 +33,7 @@ _FAULTS = {
 @rule(
     "gpu/faulty",
     "A GPU has a pending hardware fault",
+    needs=["driver.cuda_status"],
     remedy=_RESET,
     symptoms=[ECC],
     sources=[_MEMORY_ERRORS, NVML],

@@ -8,6 +8,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "gpu/hidden",
     "CUDA offers no GPU",
+    needs=["driver.cuda_status"],
     remedy="Unset CUDA_VISIBLE_DEVICES or set it to GPUs that exist. Start a container with its GPUs.",
     symptoms=[NO_GPUS, BAD_ORDINAL],
     sources=[pytorch_file("c10/cuda/CUDAFunctions.cpp")],

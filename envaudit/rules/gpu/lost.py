@@ -12,6 +12,7 @@ LOST = Prediction(
 @rule(
     "gpu/lost",
     "A GPU has fallen off the bus",
+    needs=["driver.cuda_status"],
     remedy="Power-cycle the machine. If the GPU is lost again, check its power, seating and cooling.",
     symptoms=[LOST],
     sources=["https://github.com/NVIDIA/open-gpu-kernel-modules/issues/387"],

@@ -5,6 +5,7 @@ from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case, GpuGroup
 from envaudit.rules.common.coverage import served
 from envaudit.rules.common.gpu_kernels import CUBLAS_FAILED, EXECUTION_FAILED, NO_KERNEL_IMAGE, NVRTC, on_ptx_alone
+from envaudit.rules.families import Trial
 from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 
 INVALID_ARGUMENT = Prediction(
@@ -18,6 +19,8 @@ _ADA = (8, 9)
 @rule(
     "gpu/newer-than-cuda",
     "The GPU is newer than torch's CUDA",
+    needs=["torch.version", "gpus"],
+    probe=Trial(("nvrtc", "fft"), on_gpu=True),
     remedy="Install a torch built with a CUDA that knows this GPU.",
     symptoms=[NVRTC, CUFFT, CUBLAS_FAILED, INVALID_ARGUMENT],
     sources=[pytorch_issue(87595), pytorch_issue(88038), pytorch_issue(48200), pytorch_issue(18620)],

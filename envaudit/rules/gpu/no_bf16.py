@@ -6,6 +6,9 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "gpu/no-bf16",
     "The GPU has no native bfloat16",
+    needs=["gpus"],
+    only_if=["bf16"],
+    repaired_by=[],
     remedy="Use float16 with a gradient scaler on this GPU.",
     symptoms=[
         Prediction(
@@ -21,6 +24,6 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 def no_bf16(case: Case) -> Outcomes:
     """bfloat16 needs capability 8.0. Below that, older torch refuses it, and newer torch emulates it slowly."""
     gpus = [gpu for gpu, capability in case.capabilities if capability < (8, 0)]
-    if gpus and case.uses("bf16"):
+    if gpus:
         summary = f"There is no native bfloat16 on {labels(gpus)}"
         yield Hit("warning", summary, [f"{gpu}; it needs sm_80" for gpu in gpus], features=["bf16"], certain=False)

@@ -6,6 +6,9 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "gpu/no-fp8",
     "The GPU has no FP8",
+    needs=["gpus"],
+    only_if=["fp8"],
+    repaired_by=[],
     remedy="Use bfloat16 or float16 on this GPU.",
     symptoms=[
         Prediction(
@@ -20,6 +23,6 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 def no_fp8(case: Case) -> Outcomes:
     """FP8 matrix products need capability 8.9. Merely storing tensors in FP8 works anywhere."""
     gpus = [gpu for gpu, capability in case.capabilities if capability < (8, 9)]
-    if gpus and case.uses("fp8"):
+    if gpus:
         summary = f"There is no FP8 arithmetic on {labels(gpus)}"
         yield Hit("warning", summary, [f"{gpu}; it needs sm_89" for gpu in gpus], features=["fp8"])

@@ -11,6 +11,7 @@ from envaudit.rules.common.gpu_kernels import (
     start_up_warning,
     what_it_has,
 )
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
 
 MAPPING_ERROR = Prediction("RuntimeError: cuDNN error: CUDNN_STATUS_MAPPING_ERROR", r"CUDNN_STATUS_MAPPING_ERROR")
@@ -20,6 +21,9 @@ _FIRST_CUDA_13_FOR_ORIN = (13, 2)
 @rule(
     "gpu/no-kernels",
     "torch has no kernels for the GPU",
+    needs=["torch.version", "gpus"],
+    probe=GPU_WORK,
+    repaired_by=["torch"],
     remedy="Install a torch build that has kernels for every GPU.",
     symptoms=[
         NO_KERNEL_IMAGE,

@@ -8,6 +8,7 @@ _VARIABLES = "https://docs.nvidia.com/deploy/topics/topic_5_2_1.html"
 @rule(
     "gpu/not-offered",
     "A GPU that CUDA does not offer was not judged",
+    needs=["driver.cuda_status"],
     remedy="If jobs are to use it, check again with a CUDA_VISIBLE_DEVICES that includes it.",
     sources=[_VARIABLES, pytorch_file("torch/cuda/__init__.py")],
 )

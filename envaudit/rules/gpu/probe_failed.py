@@ -3,7 +3,7 @@ from envaudit.rules.common.probe import REMEDY, SOURCES, probe_hits
 from envaudit.rules.rule import Outcomes, rule
 
 
-@rule("gpu/probe-failed", "A GPU operation failed when it was probed", remedy=REMEDY, sources=SOURCES)
+@rule("gpu/probe-failed", "A GPU operation failed when it was probed", needs=["probe"], remedy=REMEDY, sources=SOURCES)
 def gpu_failed(case: Case) -> Outcomes:
     """With `--probe`, a small operation on a GPU raised an error, crashed, hung or disagreed with the CPU. Nothing
     that envaudit knows foretold it. Where only one of several like GPUs does this, suspect the card.

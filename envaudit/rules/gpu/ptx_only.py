@@ -7,6 +7,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 @rule(
     "gpu/ptx-only",
     "Only PTX serves the GPU",
+    needs=["torch.version", "gpus"],
     remedy="Install or build a torch that has kernels for this GPU.",
     sources=[pytorch_issue(88038), MINOR_COMPATIBILITY],
 )

@@ -11,6 +11,7 @@ _MOST_INSTANCES = 7
 @rule(
     "gpu/too-few",
     "There are fewer GPUs than expected",
+    needs=["gpus.count"],
     remedy="Compare lspci with nvidia-smi -L, look for Xid lines in dmesg, and check what the job was given.",
     symptoms=[BAD_ORDINAL],
     sources=[NVML],
@@ -20,6 +21,8 @@ def too_few(case: Case) -> Outcomes:
     is the devices that CUDA offers, of which a MIG instance is one.
     """
     expected, env, offered = case.expect_gpus, case.env, case.offer.devices
+    if not expected:
+        yield Needs("the number of GPUs that the job expects (expect-gpus in the settings)", listed=False)
     if not expected or (offered or 0) >= expected:
         return
     gpus = env.gpus or ()

@@ -8,6 +8,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "gpu/unavailable",
     "A GPU's mode keeps jobs off it",
+    needs=["driver.cuda_status"],
     remedy="As root: nvidia-smi --compute-mode=DEFAULT; with MIG, create instances or turn it off.",
     symptoms=[BUSY],
     sources=[NVML, "https://docs.nvidia.com/datacenter/tesla/mig-user-guide/index.html"],

@@ -12,6 +12,7 @@ _CAPABILITIES = frozenset(("compute", "compat32", "graphics", "utility", "video"
 @rule(
     "host/container-capabilities",
     "The image does not ask for the driver's compute libraries",
+    needs=["live"],
     remedy="Set NVIDIA_DRIVER_CAPABILITIES=compute,utility in the image, with any others that it needs.",
     symptoms=[_UNSUPPORTED, NO_DRIVER],
     sources=[_HOOK, DOCKER, MODES],

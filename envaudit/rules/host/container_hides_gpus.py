@@ -6,6 +6,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "host/container-hides-gpus",
     "The image asks for no GPUs",
+    needs=["live"],
     remedy="Start it with `--gpus`, or set NVIDIA_VISIBLE_DEVICES=all.",
     sources=[VARIABLES, DOCKER],
 )

@@ -14,6 +14,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "host/executable-stack",
     "A compiled file asks for an executable stack, which glibc refuses",
+    needs=["live"],
     remedy="Install a later release of the package, or clear the file's flag with `patchelf --clear-execstack`.",
     symptoms=[
         Prediction.literal(f"ImportError: libtorch_cpu.so: {EXECUTABLE_STACK}: Invalid argument", EXECUTABLE_STACK)

@@ -39,6 +39,7 @@ _OLD_GLIBC = "https://github.com/Dao-AILab/flash-attention/issues/1708"
 @rule(
     "host/glibc-too-old",
     "A compiled file needs a newer glibc",
+    needs=["host.glibc", "binaries"],
     remedy="Use a build for older systems, build the package here, or run in a container with a newer distribution.",
     symptoms=[
         Prediction("ImportError: libc.so.6: version `GLIBC_2.32' not found", r"version .?GLIBC_\w[\w.]*.? not found")

@@ -12,6 +12,7 @@ _EXEC_FORMAT = Prediction(
 @rule(
     "host/image-machine",
     "The image is built for another machine type",
+    needs=["live"],
     remedy="Build the image for the host's machine type, or choose that one from a multi-platform image.",
     symptoms=[_EXEC_FORMAT],
     sources=["https://github.com/opencontainers/image-spec/blob/main/config.md"],

@@ -11,6 +11,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "host/libstdcxx-symbols",
     "A compiled file needs a newer libstdc++",
+    needs=["binaries"],
     remedy="Update the libstdc++ that loads (in conda, libstdcxx-ng), or rebuild with a compiler as old as it.",
     symptoms=[
         Prediction(

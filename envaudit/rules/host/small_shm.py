@@ -9,6 +9,7 @@ SMALL_SHM_MIB = 1024
 @rule(
     "host/small-shm",
     "/dev/shm is too small for DataLoader workers",
+    needs=["host.shm_mib"],
     remedy="Start the container with --shm-size=8g or --ipc=host; in Kubernetes, mount a Memory emptyDir at /dev/shm.",
     symptoms=[
         Prediction(
@@ -33,7 +34,7 @@ def small_shm(case: Case) -> Outcomes:
     otherwise. NCCL uses it too. `num_workers=0` avoids it.
     """
     size = case.env.host.shm_mib
-    if size is not None and size < SMALL_SHM_MIB and not case.env.target:
+    if size is not None and size < SMALL_SHM_MIB:
         yield Hit(
             "warning" if size <= DOCKER_SHM_MIB and case.gpus else "note",
             f"/dev/shm has only {size} MB",

@@ -1,0 +1,1 @@
+"""What the user gave, and envaudit could not take into account."""

@@ -8,6 +8,7 @@ from envaudit.rules.rule import Needs, Outcomes, rule
 @rule(
     "input/unknown-use",
     "Something that the job uses is neither a feature nor among the packages",
+    needs=[],
     remedy="Correct the name after --uses, or audit an environment that has the package.",
     sources=["https://packaging.python.org/en/latest/specifications/name-normalization/"],
 )

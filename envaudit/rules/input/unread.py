@@ -5,6 +5,7 @@ from envaudit.rules.rule import Needs, Outcomes, rule
 @rule(
     "input/unread",
     "Part of the input was not read",
+    needs=[],
     remedy="Correct the line or the file that is named, or make it readable.",
     sources=["https://pip.pypa.io/en/stable/reference/requirements-file-format/"],
 )

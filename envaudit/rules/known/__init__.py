@@ -1,0 +1,1 @@
+"""The known-error entries, as one rule."""

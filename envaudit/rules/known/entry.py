@@ -12,6 +12,7 @@ _LOCATIONS_SHOWN = 10
 @rule(
     "known/entry",
     "A known error affects these versions",
+    needs=[],
     remedy="Follow the entry's workaround.",
     sources=["https://github.com/pytorch/pytorch/issues"],
 )
@@ -63,7 +64,9 @@ def _missing_facts(matches: list[tuple[Entry, Match]], case: Case) -> str:
             waiting.setdefault(matched.missing[0], []).append(entry.id)
     if case.env.source in DECLARING_SOURCES:  # such a file is read for Linux unless a target says otherwise
         waiting.pop("os", None)
-    return "; ".join(f"{components.as_need(component)}, for {', '.join(ids)}" for component, ids in waiting.items())
+    return "; ".join(
+        f"{components.fact_of(component).as_need}, for {', '.join(ids)}" for component, ids in waiting.items()
+    )
 
 
 def _when_used(entry: Entry, matched: Match, case: Case) -> Severity:

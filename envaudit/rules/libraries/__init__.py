@@ -1,0 +1,1 @@
+"""The CUDA runtime, cuBLAS, NCCL and the other libraries that torch loads."""

@@ -21,6 +21,7 @@ _ALSO_FOR_CPUS = ("tensorflow", "ctranslate2")
 @rule(
     "libraries/framework-cuda",
     "Another framework needs the libraries of another CUDA",
+    needs=["binaries"],
     remedy="Put that CUDA's libraries on the library path, or give the framework an environment of its own.",
     symptoms=[*provider_lacks("libcublasLt.so.11"), *ctranslate2_lacks_cublas(12), NO_DLOPEN, JAX_REFUSES],
     sources=SOURCES,

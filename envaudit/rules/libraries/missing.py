@@ -84,6 +84,7 @@ def wheel_missing(case: Case) -> Outcomes:
 @rule(
     "libraries/missing",
     "A library that torch needs is not there",
+    needs=["binaries"],
     remedy="Install torch's dependencies again, or put the folder that holds the library on LD_LIBRARY_PATH.",
     symptoms=[
         Prediction(

@@ -11,6 +11,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "libraries/mixed-cublas",
     "cuBLAS and cuBLASLt come from two releases",
+    needs=["binaries"],
     remedy=UNSHADOW,
     symptoms=[
         Prediction(

@@ -11,6 +11,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "libraries/older-at-run-time",
     "An older CUDA library loads than torch was built for",
+    needs=["binaries"],
     remedy="If it misbehaves, restore the release that torch pins.",
     sources=["https://docs.nvidia.com/deploy/cuda-compatibility/minor-version-compatibility.html"],
 )

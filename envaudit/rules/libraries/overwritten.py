@@ -37,6 +37,7 @@ def twin_wheels(case: Case) -> Outcomes:
 @rule(
     "libraries/overwritten",
     "Two of NVIDIA's wheels install the same files",
+    needs=["binaries"],
     remedy=TWINS_REMEDY,
     symptoms=[NCCL_SYMBOL],
     sources=[pytorch_issue(186591), "https://github.com/rwth-i6/returnn/issues/1802"],

@@ -11,6 +11,7 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 @rule(
     "libraries/shadowed",
     "Another copy of a library loads in place of torch's",
+    needs=["binaries"],
     remedy=UNSHADOW,
     symptoms=[
         Prediction(

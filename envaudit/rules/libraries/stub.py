@@ -14,6 +14,7 @@ _STUB_LIBRARY = Prediction(f"{_STUB_TEXT}nvrtc", r"running using the stub versio
 @rule(
     "libraries/stub",
     "A stub loads in place of a library",
+    needs=["binaries"],
     remedy="Take the toolkit's stubs folder off the library search path: it is for linking only.",
     symptoms=[_STUB_LIBRARY],
     sources=["https://docs.nvidia.com/cuda/cuda-driver-api/group__CUDA__TYPES.html"],

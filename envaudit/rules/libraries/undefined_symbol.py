@@ -11,6 +11,7 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 @rule(
     "libraries/undefined-symbol",
     "A library lacks a function that torch calls",
+    needs=["binaries"],
     remedy="Restore the release of that library which torch pins.",
     symptoms=[
         Prediction(

@@ -23,6 +23,7 @@ _TOO_OLD = {
 @rule(
     "libraries/wheel-too-old",
     "A CUDA library wheel is older than torch's",
+    needs=["binaries"],
     remedy="Reinstall torch with its dependencies, so that it gets the versions it pins.",
     symptoms=[*_TOO_OLD.values(), NCCL_SYMBOL],
     sources=[pytorch_issue(111469)],

@@ -1,0 +1,1 @@
+"""NumPy's major against the one that compiled packages were built for."""

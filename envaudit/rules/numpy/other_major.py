@@ -17,6 +17,7 @@ _NUMPY_ADVICE = "https://numpy.org/doc/stable/user/troubleshooting-importerror.h
 @rule(
     "numpy/other-major",
     "A compiled package asks for the other NumPy major",
+    needs=["binaries"],
     remedy="Install the NumPy that it asks for, or a release of it for this NumPy.",
     symptoms=[OTHER_LAYOUT, COMPILED_FOR_1],
     sources=[_NUMPY_ADVICE],

@@ -3,7 +3,7 @@ from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case
 from envaudit.rules.common.numpy import COMPILED_FOR_1
-from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_issue, rule
 
 NOT_AVAILABLE = Prediction(
     "RuntimeError: Numpy is not available", r"Numpy (is )?not available|expected np\.ndarray \(got numpy\.ndarray\)"
@@ -25,6 +25,7 @@ def _built_for_numpy_1(case: Case) -> bool:
 @rule(
     "numpy/too-new",
     "torch was built for NumPy 1",
+    needs=["torch.version", "packages.numpy"],
     remedy="Install numpy<2, or a torch from 2.3 on (2.4.1 on Windows, 2.9 in NVIDIA's images).",
     symptoms=[NOT_AVAILABLE, COMPILED_FOR_1, NO_DTYPE],
     sources=[pytorch_issue(107302), pytorch_issue(131668), "https://github.com/NVIDIA/earth2studio/issues/487"],
@@ -32,6 +33,8 @@ def _built_for_numpy_1(case: Case) -> bool:
 def too_new(case: Case) -> Outcomes:
     """NumPy 2 changed its C interface. torch still imports, with a long warning, but cannot exchange arrays with it."""
     version = case.env.packages.get("numpy")
+    if not case.env.host.os and not (case.build.release and case.build.release.numpy2 != "not-windows"):
+        yield Needs("the operating system", listed=False)
     if numbers(version) >= (2,) and _built_for_numpy_1(case):
         evidence = [case.present(f"numpy {version}"), f"{case.torch_name} was built for NumPy 1"]
         yield Hit(

@@ -1,0 +1,1 @@
+"""What builds extensions: nvcc against torch, the GPUs and gcc."""

@@ -8,6 +8,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "toolkit/gcc-too-new",
     "gcc is too new for nvcc",
+    needs=["toolkit.version", "toolkit.gcc"],
     remedy="Install an older gcc and name it in CC and CXX.",
     symptoms=[
         Prediction(

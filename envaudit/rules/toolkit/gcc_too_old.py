@@ -52,6 +52,7 @@ def _install_gcc(case: Case, least: int) -> str:
 @rule(
     "toolkit/gcc-too-old",
     "gcc is too old for torch's headers",
+    needs=["torch.version", "toolkit.gcc"],
     remedy="Install a newer gcc and g++ and name them in CC and CXX.",
     symptoms=[_header_refusal(11), _unknown_flag(20), _header_refusal(9)],
     sources=[CPP_EXTENSION, pytorch_file("aten/src/ATen/ATen.h"), pytorch_file("torch/_inductor/cpp_builder.py")],

@@ -7,6 +7,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "toolkit/missing",
     "There is no nvcc to build extensions with",
+    needs=["torch.version", "toolkit.version"],
     remedy="Install the toolkit of torch's CUDA and point CUDA_HOME at it.",
     symptoms=[
         Prediction(

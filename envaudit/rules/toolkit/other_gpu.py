@@ -8,6 +8,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "toolkit/other-gpu",
     "nvcc cannot build for the GPU",
+    needs=["toolkit.version", "gpus"],
     remedy="Install a toolkit that knows this GPU and point CUDA_HOME at it.",
     symptoms=[
         Prediction(

@@ -15,6 +15,7 @@ _TORCH_COMPARES_FROM = (1, 10)
 @rule(
     "toolkit/other-major",
     "nvcc is of another CUDA major than torch",
+    needs=["torch.version", "toolkit.version"],
     remedy="Install the toolkit of torch's CUDA and point CUDA_HOME at it.",
     symptoms=[
         Prediction(

@@ -8,6 +8,8 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "toolkit/other-minor",
     "nvcc is of another CUDA minor than torch",
+    needs=["torch.version", "toolkit.version"],
+    only_if=["extensions", "apex"],
     remedy="Nothing, unless an extension refuses it: then install the toolkit of torch's CUDA.",
     symptoms=[
         Prediction.literal("has a minor version mismatch with the version that was used to compile PyTorch"),
@@ -18,6 +20,6 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 def other_minor(case: Case) -> Outcomes:
     """torch only warns. Apex alone insists on the same minor."""
     nvcc, cuda = series(case.env.toolkit.version), case.build.cuda
-    if nvcc and cuda and nvcc[0] == cuda[0] and nvcc != cuda and case.uses("extensions", "apex"):
+    if nvcc and cuda and nvcc[0] == cuda[0] and nvcc != cuda:
         evidence = [f"nvcc is {dotted(nvcc)}", f"{case.torch_name} has CUDA {dotted(cuda)}"]
         yield Hit("note", other_minor.title, evidence, features=["apex"], certain=False, cause="nvcc", fallback=True)

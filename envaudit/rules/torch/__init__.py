@@ -1,0 +1,1 @@
+"""torch itself: missing, CPU-only, installed twice, or wrong for this Python or platform."""

@@ -6,6 +6,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "torch/broken-interpreter",
     "The environment's Python does not start",
+    needs=["damage"],
     remedy="Restore that Python, or make the environment again. In an image, keep the Python that the venv was made "
     "from in the last stage. If the venv runs only inside a container, audit that with --image or --root.",
     symptoms=[

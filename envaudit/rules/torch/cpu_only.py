@@ -1,12 +1,15 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case, labels
 from envaudit.rules.common.torch import GET_STARTED
+from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 
 
 @rule(
     "torch/cpu-only",
     "torch was built without CUDA",
+    needs=["torch.accelerator"],
+    probe=GPU_WORK,
     remedy="Replace it with a CUDA build.",
     symptoms=[
         Prediction(

@@ -6,6 +6,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "torch/cuda-unavailable",
     "torch reported that CUDA is not available",
+    needs=["damage"],
     remedy="Run `envaudit check` on that machine: it asks the driver why.",
     symptoms=[
         Prediction(

@@ -21,6 +21,7 @@ _HOLLOW_TORCH = Prediction(
 @rule(
     "torch/import-shadowed",
     "A file or folder is imported in place of a package",
+    needs=["damage"],
     remedy="Rename or move it.",
     symptoms=[NO_TRITON_LANGUAGE, _HOLLOW_TORCH],
     sources=["https://docs.python.org/3/library/sys_path_init.html", pytorch_issue(130723)],

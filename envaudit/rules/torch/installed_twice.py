@@ -6,6 +6,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "torch/installed-twice",
     "Another torch is installed behind this one",
+    needs=["damage"],
     remedy="Uninstall the copy that you do not mean to use.",
     sources=["https://docs.python.org/3/library/site.html"],
 )

@@ -7,6 +7,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "torch/leftover-metadata",
     "A package is still recorded in a version that is no longer there",
+    needs=["damage"],
     remedy="Move that record aside by hand: uninstalling it would take the other version's files along.",
     sources=[RECORDS],
 )

@@ -7,6 +7,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "torch/missing",
     "torch is not installed",
+    needs=["torch.version"],
     remedy="Install torch, or name its environment with --python. `envaudit matrix` lists the builds that run here.",
     symptoms=[Prediction("ModuleNotFoundError: No module named 'torch'", r"No module named '?torch'?(?![\w.])")],
     sources=[GET_STARTED],

@@ -11,6 +11,7 @@ _OPTIMIZERS_NEED_SYMPY_FROM = (2, 1)
 @rule(
     "torch/missing-dependency",
     "A Python package that torch or torchvision requires is missing or too old",
+    needs=["damage"],
     remedy="Install it.",
     symptoms=[
         Prediction(

@@ -11,6 +11,7 @@ from envaudit.rules.rule import Outcomes, pytorch_file, rule
 @rule(
     "torch/mixed-libraries",
     "torch's own libraries do not fit together",
+    needs=["damage"],
     remedy="Uninstall torch until none is left, move what remains of its folder aside, and install it again.",
     symptoms=[
         Prediction(

@@ -8,6 +8,7 @@ from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 @rule(
     "torch/no-such-build",
     "PyTorch publishes no such build",
+    needs=["damage"],
     remedy="Choose a build that exists: `envaudit matrix` lists them.",
     symptoms=[NO_DISTRIBUTION],
     sources=["https://pytorch.org/get-started/previous-versions/"],

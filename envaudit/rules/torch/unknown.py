@@ -6,6 +6,7 @@ from envaudit.rules.rule import Needs, Outcomes, rule
 @rule(
     "torch/unknown",
     "It is not known which torch this is",
+    needs=["torch.version"],
     remedy="Pin torch, or audit the installed environment.",
     sources=[GET_STARTED],
 )

@@ -35,6 +35,7 @@ def _under_musl(case: Case) -> Outcomes:
 @rule(
     "torch/wrong-platform",
     "torch was built for another platform",
+    needs=["damage"],
     remedy="Reinstall torch on this machine, and do not copy an environment between platforms.",
     symptoms=[NO_C_EXTENSION, NO_GLIBC],
     sources=["https://packaging.python.org/en/latest/specifications/platform-compatibility-tags/"],

@@ -11,6 +11,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "torch/wrong-python",
     "torch was not built for this Python",
+    needs=["damage"],
     remedy="Use a Python that this torch supports, or a torch that supports this Python.",
     symptoms=[NO_DISTRIBUTION, NO_C_EXTENSION],
     sources=["https://github.com/pytorch/pytorch/blob/main/RELEASE.md"],

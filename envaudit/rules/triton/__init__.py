@@ -1,0 +1,1 @@
+"""triton against torch, and its ptxas against the GPUs and the driver."""

@@ -28,6 +28,7 @@ def beyond_driver(case: Case) -> Outcomes:
 @rule(
     "triton/driver-too-old",
     "triton's assembler is too new for the driver",
+    needs=["packages.triton", "driver.version"],
     remedy="Upgrade the driver, or give triton a ptxas of the driver's CUDA major.",
     symptoms=[INVALID_IMAGE],
     sources=["https://github.com/triton-lang/triton/issues/1955", pytorch_issue(119054)],

@@ -8,6 +8,8 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "triton/gpu-too-old",
     "The GPU is too old for torch.compile",
+    needs=["torch.version", "gpus"],
+    repaired_by=[],
     remedy="Do not use torch.compile on this GPU: TORCH_COMPILE_DISABLE=1 turns it off.",
     symptoms=[
         Prediction(

@@ -15,6 +15,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "triton/missing",
     "triton is not installed",
+    needs=["packages.triton"],
     remedy="Install the triton release that this torch pins; on Windows, triton-windows.",
     symptoms=[
         NO_TRITON,

@@ -12,6 +12,7 @@ NO_HEADERS = Prediction.literal("fatal error: Python.h: No such file or director
 @rule(
     "triton/no-compiler",
     "triton cannot build its launcher",
+    needs=["live"],
     remedy="Install gcc and Python's headers (on Debian and Ubuntu: build-essential and python3-dev).",
     symptoms=[
         NO_C_COMPILER,

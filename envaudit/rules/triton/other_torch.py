@@ -53,6 +53,7 @@ _BREAKS = (
 @rule(
     "triton/other-torch",
     "triton is not the release that this torch was made for",
+    needs=["torch.version", "packages.triton"],
     remedy="Install the triton release that this torch pins.",
     symptoms=[*(Prediction.literal(each.text, each.core) for each in _BREAKS), OTHER_INTERFACE],
     sources=[

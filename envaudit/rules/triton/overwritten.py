@@ -27,6 +27,7 @@ def twins(case: Case) -> Outcomes:
 @rule(
     "triton/overwritten",
     "Two distributions install triton",
+    needs=["binaries", "gpus", "driver.version"],
     remedy=TWINS_REMEDY,
     symptoms=MIXED_TRITON,
     sources=[pytorch_issue(178096), RECORDS],

@@ -8,6 +8,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "triton/ptxas-too-new",
     "triton does not know the CUDA of the ptxas that it is given",
+    needs=["binaries", "gpus", "driver.version"],
     remedy="Unset TRITON_PTXAS_PATH, or move to a torch with a newer triton.",
     symptoms=[
         Prediction.literal("RuntimeError: Triton only support CUDA 10.0 or higher", "Triton only support CUDA 10.0")

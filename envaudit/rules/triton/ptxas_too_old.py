@@ -34,6 +34,7 @@ def lacking_gpus(case: Case) -> Outcomes:
 @rule(
     "triton/ptxas-too-old",
     "triton's assembler does not know the GPU",
+    needs=["packages.triton", "gpus"],
     remedy="Move to a torch whose triton knows the GPU, or give triton a ptxas that does.",
     symptoms=[unknown_target((12, 1))],
     sources=["https://github.com/triton-lang/triton/issues/8539"],

@@ -1,0 +1,259 @@
+"""The table of facts: what rules can need, entries can test, a target replaces, and `diff` and drift compare.
+
+A fact is named by its dotted path in the snapshot. Each package is one too, as `packages.NAME`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from envaudit.model.snapshot import GPU_COUNT, Environment
+from envaudit.model.versions import numbers
+
+Values = Sequence[str] | None
+"""What was found: one value, or one for each GPU or item. Empty is absent, and None is unknown."""
+Half = Literal["hardware", "host", "software"]
+"""A target has `hardware` of its own. What holds for this `host` alone is unknown there. `software` stays."""
+PACKAGE, VARIABLE = "packages.", "host.variables."
+_SAME_PACKAGE = {
+    "triton": ("triton", "pytorch-triton", "torchtriton", "triton-windows"),
+    "tensorflow": ("tensorflow", "tensorflow-gpu", "tf-nightly"),
+}
+
+
+class Fact(NamedTuple):
+    name: str
+    half: Half
+    label: str
+    """As it stands before a value: `CUDA 12.4`."""
+    need: str | None = None
+    """Completes "It needs ...", where that is not "the version of" its label."""
+    reader: Callable[[Environment], Values] | None = None
+    """Where it is not simply the snapshot's field."""
+    in_entries: str | None = None
+    """A shorter name for entries."""
+    in_diff: Literal["cause", "shown", "hidden"] = "cause"
+    """Whether a difference may cause a finding, only tells where things are, or is passed over."""
+    follows: str | None = None
+    """A fact that it goes with, and that alone is blamed where both differ."""
+    drifts: bool = False
+    """Whether a fleet's nodes are compared in it."""
+
+    @property
+    def part(self) -> str:
+        return self.name.partition(".")[0]
+
+    @property
+    def as_need(self) -> str:
+        return self.need or f"the version of {self.label}"
+
+    def read(self, env: Environment) -> Values:
+        """As the snapshot has it."""
+        return self.reader(env) if self.reader else _field(env, self.name)
+
+    def value(self, env: Environment) -> Values:
+        """As it holds for the machine that is judged."""
+        return None if self.half == "host" and env.target else self.read(env)
+
+    def is_known(self, env: Environment) -> bool:
+        """In full: no part of it went unread."""
+        return self.value(env) is not None and not any(is_within(each, self.name) for each in env.unknown)
+
+
+def fact(name: str) -> Fact:
+    """Raises `KeyError` for a name that is neither in the table nor a package's."""
+    if name.startswith(PACKAGE):
+        package = name.removeprefix(PACKAGE)
+        return Fact(
+            name, "software", package, reader=lambda env: _package(env, *_SAME_PACKAGE.get(package, (package,)))
+        )
+    return FACTS[name]
+
+
+def is_within(name: str, path: str) -> bool:
+    return name == path or name.startswith(path + ".")
+
+
+def _field(env: Environment, name: str) -> Values:
+    part, _, field = name.partition(".")
+    if part == "gpus":
+        found = [getattr(gpu, field) for gpu in env.gpus or ()]
+        return [_text(each) for each in found if each is not None] or None
+    value = getattr(getattr(env, part), field, None)
+    if isinstance(value, tuple):
+        return [_text(each) for each in value]
+    if value not in (None, ""):
+        return (_text(value),)
+    return () if name not in env.unknown and any(is_within(name, path) for path in env.absent) else None
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return " ".join(value)
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _package(env: Environment, *names: str) -> Values:
+    for name in names:
+        if name in env.packages:
+            return (env.packages[name],)
+    may_be_there = any(PACKAGE + name in env.unknown or name in env.ranges for name in names)
+    return () if env.packages_complete and not may_be_there else None
+
+
+def _linked_library(env: Environment, library: str) -> Values:
+    """The one that torch will load, where the files were read."""
+    loaded = env.binaries.library(library) if env.binaries else None
+    listed = _nvidia_library(env, library)
+    if not loaded or not numbers(loaded.version):
+        return listed
+    # A wheel's version says more than the file's, such as `.post1`.
+    return listed if listed and listed[0].startswith(loaded.version or "") else (loaded.version or "",)
+
+
+def _nvidia_library(env: Environment, library: str) -> Values:
+    """From its wheel for torch's CUDA, or its conda package. Without one, a copy may still lie elsewhere."""
+    majors = numbers(env.torch.cuda)[:1] or (13, 12, 11)
+    wheels = [f"nvidia-{library}-cu{major}" for major in majors]
+    if max(majors) >= 13:
+        wheels.append(f"nvidia-{library}")
+    return _package(env, *wheels, library, f"lib{library}") or None
+
+
+def _cuda(env: Environment) -> Values:
+    """torch's; without a torch, the runtime that another framework would load."""
+    if env.torch.cuda:
+        return (env.torch.cuda,)
+    if env.torch.version:
+        return None if env.torch.accelerator in (None, "cuda") else ()
+    runtime = _nvidia_library(env, "cuda-runtime") or _package(env, "cuda-cudart", "cudatoolkit")
+    return runtime or _field(env, "toolkit.version") or None
+
+
+def _cudnn(env: Environment) -> Values:
+    if version := env.cudnn.version or env.torch.cudnn:
+        return (version,)
+    return _field(env, "cudnn.version") if env.torch.accelerator in (None, "cuda") else ()
+
+
+def _accelerator(env: Environment) -> Values:
+    return ("cuda",) if env.torch.cuda and not env.torch.accelerator else _field(env, "torch.accelerator")
+
+
+def _glibc(env: Environment) -> Values:
+    return () if env.host.os in ("windows", "macos") else _field(env, "host.glibc")
+
+
+def _gpu_count(env: Environment) -> Values:
+    return None if env.gpus is None or GPU_COUNT in env.unknown else (str(len(env.gpus)),)
+
+
+def _given(test: Callable[[Environment], object]) -> Callable[[Environment], Values]:
+    """For a fact that is only known or not."""
+    return lambda env: ("true",) if test(env) else None
+
+
+def _was_read(name: str, label: str, need: str, test: Callable[[Environment], object]) -> Fact:
+    """What a what-if leaves of the files is no longer the whole story."""
+    return Fact(name, "software", label, need, _given(lambda env: test(env) and not env.what_if), in_diff="hidden")
+
+
+_FILES = "the installed files (--live, --python, --root or --image)"
+_ANSWERS = "the driver's own answers (--live)"
+_ROWS = (
+    Fact("driver.version", "hardware", "driver", "the driver's version (--driver)", in_entries="driver", drifts=True),
+    Fact("driver.cuda", "hardware", "the driver's CUDA"),
+    Fact("driver.kernel_module", "hardware", "the kernel module"),
+    Fact("driver.library", "hardware", "libcuda", _ANSWERS, in_diff="shown"),
+    Fact("driver.nvml_status", "hardware", "NVML's status", _ANSWERS),
+    Fact("driver.cuda_status", "hardware", "cuInit's status", _ANSWERS),
+    Fact("driver.visible_gpus", "hardware", "devices offered", _ANSWERS),
+    Fact("driver.hung_in", "hardware", "hung in", _ANSWERS),
+    Fact("driver.crashed_in", "hardware", "crashed in", _ANSWERS),
+    Fact("driver.container_mode", "hardware", "container runtime", "the container runtime's mode"),
+    Fact(
+        "gpus",
+        "hardware",
+        "GPUs",
+        "the GPUs (--gpu)",
+        _given(lambda env: env.gpus and all(gpu.capability for gpu in env.gpus)),
+        in_diff="hidden",
+    ),
+    Fact("gpus.count", "hardware", "GPU count", "the number of GPUs", _gpu_count, "gpu_count", drifts=True),
+    Fact("gpus.name", "hardware", "GPU", "the GPU's name", in_entries="gpu"),
+    Fact("gpus.capability", "hardware", "compute capability", "the GPU's compute capability", in_entries="capability"),
+    Fact("gpus.memory_mib", "hardware", "GPU memory", "the GPU's memory", follows="gpus.name"),
+    Fact("gpus.mig", "hardware", "MIG", "whether MIG is on"),
+    Fact("gpus.mig_instances", "hardware", "MIG instances", "the number of MIG instances"),
+    Fact("gpus.compute_mode", "hardware", "compute mode", "the GPU's compute mode"),
+    Fact("gpus.faults", "hardware", "GPU faults", _ANSWERS),
+    Fact("host.kernel", "host", "kernel", drifts=True),
+    Fact("host.memory_mib", "host", "memory", "the size of the host's memory"),
+    Fact("host.cpus", "host", "CPUs", "the number of CPUs"),
+    Fact("host.shm_mib", "host", "/dev/shm", "the size of /dev/shm"),
+    Fact("torch.version", "software", "torch", in_entries="torch", drifts=True),
+    Fact("torch.cuda", "software", "torch's CUDA", drifts=True),
+    Fact("torch.accelerator", "software", "torch built for", "what torch was built for", _accelerator, "accelerator"),
+    Fact(
+        "torch.installer",
+        "software",
+        "torch from",
+        "how torch was installed",
+        None,
+        "installer",
+        follows="torch.version",
+    ),
+    Fact("torch.architectures", "software", "kernels for", "torch's list of kernels", follows="torch.version"),
+    Fact("torch.cudnn", "software", "torch's cuDNN", follows="torch.version"),
+    Fact("torch.cxx11_abi", "software", "C++11 ABI", "torch's C++ ABI", follows="torch.version"),
+    Fact("torch.cuda_available", "software", "CUDA available", "what torch.cuda.is_available() said"),
+    Fact("python.version", "software", "Python", in_entries="python", drifts=True),
+    Fact("python.prefix", "software", "environment", _FILES, in_diff="shown"),
+    Fact("python.kind", "software", "made by", _FILES, in_diff="shown"),
+    Fact("python.manager", "software", "managed by", _FILES),
+    Fact("python.headers", "software", "Python.h", _FILES),
+    Fact("python.externally_managed", "software", "externally managed", _FILES),
+    Fact("cudnn.version", "software", "cuDNN", drifts=True),
+    Fact("toolkit.version", "software", "nvcc", in_entries="toolkit", drifts=True),
+    Fact("toolkit.gcc", "software", "gcc", in_entries="gcc"),
+    Fact("toolkit.path", "software", "CUDA_HOME", _FILES, in_diff="shown"),
+    Fact("toolkit.c_compiler", "software", "C compiler", _FILES),
+    Fact("toolkit.cxx_compiler", "software", "C++ compiler", _FILES),
+    Fact("host.os", "software", "OS", "the operating system", in_entries="os"),
+    Fact("host.machine", "software", "machine", "the CPU's architecture", in_entries="machine"),
+    Fact("host.distribution", "software", "distribution", "the Linux distribution"),
+    Fact("host.glibc", "software", "glibc", None, _glibc, "glibc", drifts=True),
+    Fact("host.container", "software", "container", "the kind of container"),
+    Fact(
+        "host.variables",
+        "software",
+        "variables",
+        "the environment's variables",
+        _given(lambda env: env.host.variables is not None),
+        in_diff="hidden",
+    ),
+    Fact("image", "software", "image", "the image (--image)", _given(lambda env: env.image), in_diff="hidden"),
+    Fact("image.reference", "software", "image", "the image (--image)", in_diff="shown"),
+    Fact("image.compat_driver", "software", "cuda-compat"),
+    Fact("image.compat_path", "software", "cuda-compat in", _FILES),
+    Fact("image.compat_branches", "software", "cuda-compat for drivers", _FILES),
+    Fact("image.compat_on_path", "software", "cuda-compat on the path", _FILES),
+    Fact("cuda", "software", "CUDA", None, _cuda, "cuda", in_diff="hidden"),
+    Fact("cudnn", "software", "cuDNN", None, _cudnn, "cudnn", in_diff="hidden"),
+    Fact("nccl", "software", "NCCL", None, lambda env: _linked_library(env, "nccl"), "nccl", in_diff="hidden"),
+    Fact("cublas", "software", "cuBLAS", None, lambda env: _linked_library(env, "cublas"), "cublas", in_diff="hidden"),
+    _was_read("binaries", "compiled files", _FILES, lambda env: env.binaries),
+    _was_read("damage", "install records", _FILES, lambda env: env.damage),
+    _was_read("live", "machine", "a look at the machine itself (--live)", lambda env: env.source == "live"),
+    _was_read("probe", "probe", "a run of --probe", lambda env: env.probe),
+    Fact(
+        "packages_complete",
+        "software",
+        "packages",
+        "the full list of packages",
+        _given(lambda env: env.packages_complete),
+        in_diff="hidden",
+    ),
+)
+FACTS = {row.name: row for row in _ROWS}
+HARDWARE = tuple(dict.fromkeys(row.part for row in _ROWS if row.half == "hardware"))
+"""The parts of a snapshot that a target replaces."""
