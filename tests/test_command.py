@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 from envaudit import api
-from envaudit.model.codec import decode
+from envaudit.model.decoding import decode
 from envaudit.text.examples import example_names
 from tests.support import run, run_json
 

@@ -1,13 +1,11 @@
-import copy
-import dataclasses
-import pickle
-from dataclasses import dataclass
+from types import MappingProxyType
 
 import pytest
 
 from envaudit.model.architectures import Coverage, coverage, describe
 from envaudit.model.documents import read_environment, snapshot_document
 from envaudit.model.errors import InputError
+from envaudit.model.snapshot import Environment, Gpu
 from envaudit.model.versions import is_prerelease, numbers, tagged_cuda
 from tests.support import environment, server
 
@@ -76,6 +74,20 @@ def test_null_is_unknown_and_later_keys_are_passed_over():
     assert environment(torch=None, driver={"version": None}, tomorrow={"a": 1}) == environment()
 
 
+def test_null_stands_for_a_missing_key_in_every_object():
+    assert environment(packages={"numpy": None}, absent=None, packages_complete=None) == environment()
+
+
+def test_a_whole_number_is_taken_as_text():
+    assert environment(driver={"version": 535}).driver.version == "535"
+
+
+def test_json_values_hold_only_dicts_and_lists():
+    env = Environment(gpus=(Gpu("T4"),), packages=MappingProxyType({"numpy": "2.0.0"}))
+    stored = snapshot_document(env)["environment"]
+    assert (stored["gpus"], type(stored["packages"])) == ([{"name": "T4"}], dict)
+
+
 def test_package_names_are_normalised():
     assert environment(packages={"Flash_Attn": "2.8.3"}).packages == {"flash-attn": "2.8.3"}
 
@@ -87,9 +99,6 @@ def test_package_names_are_normalised():
         ({"schema_version": 1}, "has no environment"),
         ({"schema_version": 2, "environment": {}}, "format 2"),
         ({"schema_version": "1", "environment": {}}, "whole number"),
-        ({"schema_version": 1, "environment": {"gpus": {}}}, "environment.gpus must be a list"),
-        ({"schema_version": 1, "environment": {"python": {"version": 3.10}}}, "python.version must be text"),
-        ({"schema_version": 1, "environment": {"distributions": [{}]}}, "distributions.0.name is missing"),
     ],
 )
 def test_a_wrong_snapshot_names_its_fault(stored, message):
@@ -97,29 +106,28 @@ def test_a_wrong_snapshot_names_its_fault(stored, message):
         read_environment(stored)
 
 
-@dataclass(frozen=True)
-class Pair:
-    """Of a name and anything."""
-
-    name: str
-    size: int = 1
-    more: dict = dataclasses.field(default_factory=dict)
-
-
-def test_a_record_behaves_as_a_frozen_dataclass():
-    pair = Pair("a", more={"b": 2})
-    assert repr(pair) == "Pair(name='a', size=1, more={'b': 2})"
-    assert dataclasses.replace(pair, size=3) == Pair("a", 3, {"b": 2}) != pair != ("a", 1, {"b": 2})
-    assert Pair("a").more is not Pair("a").more
-    assert len({Pair("a", 1, ()), Pair("a", 1, ())}) == 1
-    assert pickle.loads(pickle.dumps(pair)) == copy.deepcopy(pair) == pair
-    with pytest.raises(dataclasses.FrozenInstanceError):
-        pair.size = 2
-
-
 @pytest.mark.parametrize(
-    ("positional", "named"), [((), {}), (("a",), {"colour": 1}), (("a",), {"name": "b"}), (("a", 1, {}, 4), {})]
+    ("facts", "message"),
+    [
+        ({"gpus": {}}, "gpus must be a list, not {}"),
+        ({"gpus": [{}, None]}, "gpus.1 must be an object, not None"),
+        ({"absent": "torch"}, "absent must be a list, not 'torch'"),
+        ({"host": "name"}, "host must be an object, not 'name'"),
+        ({"packages": [["numpy", "2.0.0"]]}, "packages must be an object, not [['numpy', '2.0.0']]"),
+        ({"packages": {"numpy": 1.20}}, "packages.numpy must be text, not 1.2"),
+        ({"python": {"version": True}}, "python.version must be text, not True"),
+        ({"packages_complete": "false"}, "packages_complete must be true or false, not 'false'"),
+        ({"host": {"cpus": True}}, "host.cpus must be a whole number, not True"),
+        ({"host": {"cpus": "8"}}, "host.cpus must be a whole number, not '8'"),
+        ({"host": {"cpus": 2**64}}, f"host.cpus must be a number of at most 64 bits, not {2**64}"),
+        ({"distributions": [{"name": None}]}, "distributions.0.name is missing"),
+        (
+            {"probe": [{"name": "import", "outcome": "ok"}]},
+            "probe.0.outcome must be one of passed, failed, crashed, hung, skipped, not 'ok'",
+        ),
+    ],
 )
-def test_a_record_refuses_wrong_arguments(positional, named):
-    with pytest.raises(TypeError, match="Pair has the fields"):
-        Pair(*positional, **named)
+def test_a_wrong_value_is_refused_by_its_path(facts, message):
+    with pytest.raises(InputError) as refusal:
+        environment(**facts)
+    assert str(refusal.value) == f"environment.{message}"

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+from functools import cache
 
 import jsonschema
 import pytest
@@ -11,7 +12,7 @@ from envaudit import api
 from envaudit.cli.app import build_app
 from envaudit.cli.schema import DOCUMENTS
 from envaudit.config import load_config
-from envaudit.model.codec import decode
+from envaudit.model.decoding import decode
 from envaudit.report import FORMATS
 from envaudit.rules.engine import all_rules
 from tests.support import FIXTURES, run, run_json, server
@@ -25,6 +26,7 @@ def by_name(files):
     return pytest.mark.parametrize("file", files, ids=[file.name for file in files])
 
 
+@cache
 def schema(kind):
     return json.loads(run("schema", kind).stdout)
 
@@ -71,6 +73,19 @@ def test_nothing_has_left_the_interface_and_no_call_needs_more():
     functions = {name.partition("(")[0] for name in promised["parameters"]}
     added = set(now["parameters"]) - set(promised["parameters"])
     assert [name for name in added if "=)" not in name and name.partition("(")[0] in functions] == []
+
+
+@pytest.mark.parametrize("kind", DOCUMENTS)
+def test_a_schema_is_valid_and_described_and_allows_later_keys(kind):
+    jsonschema.Draft202012Validator.check_schema(schema(kind))
+    for record in (schema(kind), *schema(kind)["$defs"].values()):
+        assert record["description"] and "additionalProperties" not in record
+
+
+def test_a_schema_describes_fields_and_requires_only_what_is_always_written():
+    cover = schema("fleet")["$defs"]["Cover"]
+    assert cover["properties"]["torch"]["description"].startswith("Its version")
+    assert cover["required"] == ["nodes"]
 
 
 @by_name(SNAPSHOTS + REPORTS)

@@ -12,7 +12,7 @@ from typing import Literal, get_args, get_origin, get_type_hints
 import pytest
 
 from envaudit import api
-from envaudit.model.codec import encode, is_required, without_none
+from envaudit.model.codec import encode
 from envaudit.model.snapshot import Environment
 from envaudit.report import FORMATS
 from tests.binaries.compiling import needs_gcc
@@ -222,9 +222,14 @@ def test_the_order_of_a_folder_s_listing_changes_no_output(root, monkeypatch):
         assert outputs() == first
 
 
+def is_required(field):
+    return field.default is field.default_factory is dataclasses.MISSING
+
+
 def arbitrary(hint, name, random, seen):
     """A JSON value of a type of the model. Its texts are odd, or were seen under the same name."""
-    hint = without_none(hint)
+    if type(None) in get_args(hint):
+        hint = get_args(hint)[0]
     origin, arguments = get_origin(hint), get_args(hint)
     if dataclasses.is_dataclass(hint):
         hints = get_type_hints(hint)

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.images import oci, python, torch, write_tree
-from tests.support import REPOSITORY, clean_variables, run_json
+from tests.support import FIXTURES, REPOSITORY, clean_variables, run_json
 
 pytestmark = pytest.mark.system
 
@@ -43,13 +43,15 @@ def test_two_builds_are_the_same_and_hold_nothing_compiled(pyz, tmp_path):
     assert not [name for name in zipfile.ZipFile(pyz).namelist() if name.endswith((".so", ".pyd"))]
 
 
-@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("version", ["3.10", "3.11", "3.12", "3.13", "3.14"])
 def test_it_reports_what_the_installed_command_reports(pyz, tmp_path, version):
     image = oci(python() | torch()).archive(tmp_path / "app.tar")
     arguments = ["check", "--image", image, "--gpu", "RTX 5090", "--driver", "570"]
     done = start(find_python(version), pyz, *arguments, "--format", "json")
     assert (done.returncode, done.stderr) == (1, "")
     assert json.loads(done.stdout)["findings"] == run_json(*arguments)["findings"]
+    for arguments in (["collect", "--from", FIXTURES / "format-1/snapshot-wrecked.json"], ["schema"]):
+        assert json.loads(start(find_python(version), pyz, *arguments).stdout) == run_json(*arguments)
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,6 @@ def test_it_reports_what_the_installed_command_reports(pyz, tmp_path, version):
         (["--help"], "check"),
         (["explain", "CUDNN_STATUS_MAPPING_ERROR"], "gpu/no-kernels"),
         (["collect"], "schema_version"),
-        (["schema"], "findings"),
     ],
 )
 def test_commands(pyz, arguments, shown):

@@ -8,7 +8,6 @@ import typer
 from envaudit.cli import options
 from envaudit.cli.output import write
 from envaudit.model.errors import InputError
-from envaudit.model.schema import json_schema
 from envaudit.report.json import dumps
 
 DOCUMENTS = {
@@ -29,6 +28,8 @@ def command(
     output: options.Output = None,
 ) -> None:
     """Print the JSON Schema of the report, or of another command's JSON."""
+    from envaudit.model.schema import json_schema  # --help need not wait for mashumaro.
+
     if document not in DOCUMENTS:
         raise InputError(f"no schema {document!r}: choose from {', '.join(DOCUMENTS)}")
     module, name = DOCUMENTS[document]

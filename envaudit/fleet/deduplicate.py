@@ -12,7 +12,8 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 from envaudit.fleet.stream import Item
-from envaudit.model.codec import Json, decode
+from envaudit.model.codec import Json
+from envaudit.model.decoding import decode
 from envaudit.model.documents import check_format, read_environment
 from envaudit.model.errors import InputError
 from envaudit.model.fleet import Unreadable

@@ -83,7 +83,7 @@ class Judge:
         return tuple(
             Cover(
                 each.pin and each.pin.removeprefix("torch=="),
-                node_set(name for key in each.hosts for name in hosts[key]),
+                nodes=node_set(name for key in each.hosts for name in hosts[key]),
             )
             for each in covering_builds(machines, self.knowledge)
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from envaudit.model.codec import Json, decode, encode
+from envaudit.model.codec import Json, encode
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import SCHEMA_VERSION, Environment, Snapshot
 from envaudit.model.versions import normalise
@@ -38,6 +38,8 @@ def check_format(stored: object) -> Json:
 
 def read_environment(stored: object) -> Environment:
     """The environment in a snapshot or a report."""
+    from envaudit.model.decoding import decode  # A live check need not wait for cattrs.
+
     environment = decode(Environment, check_format(stored)["environment"], "environment")
     host = replace(environment.host, os=environment.host.os and environment.host.os.lower())
     packages = {normalise(name): version for name, version in environment.packages.items()}

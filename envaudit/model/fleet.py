@@ -109,9 +109,9 @@ class Unreadable:
 class Cover:
     """One of the fewest torch builds that between them run on the fleet's hosts."""
 
-    torch: str | None
+    torch: str | None = None
     """Its version, as `--with` takes it. Left out for hosts that no build serves, or of which too little is known."""
-    nodes: NodeSet
+    nodes: NodeSet = field(kw_only=True)
 
 
 @dataclass(frozen=True)
