@@ -238,6 +238,30 @@ def test_a_hang_on_one_gpu_keeps_the_rest_and_leaves_no_process(ask, tmp_path):
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
 
+@pytest.fixture
+def stuck_on_unload(tmp_path):
+    (tmp_path / "unload.h").write_text("__attribute__((destructor)) static void hang(void);")
+    return standin.build(tmp_path / "stuck", flags=["-include", tmp_path / "unload.h"])
+
+
+def test_a_hang_while_the_driver_is_unloaded_costs_nothing(stuck_on_unload, monkeypatch):
+    for name, value in standin.variables(stuck_on_unload).items():
+        monkeypatch.setenv(name, value)
+    before = set(psutil.Process().children())
+    with DriverQuery() as query:
+        transcript = query.result()
+    assert (transcript.timed_out, transcript.failure, transcript.answers["nvml", "count"]) == (False, None, (0, ["2"]))
+    assert set(psutil.Process().children()) <= before
+
+
+@pytest.mark.parametrize("faults", ["nvmlInit=hang", ""], ids=["in a call", "while unloaded"])
+def test_a_stuck_child_that_has_lost_its_parent_ends_itself(stuck_on_unload, faults):
+    code = "from envaudit.machine.host.driver_child import main; main('1', '.')"
+    variables = clean_variables(**standin.variables(stuck_on_unload, faults=faults))
+    done = subprocess.run([sys.executable, "-c", code], env=variables, capture_output=True, timeout=60)
+    assert done.returncode == -signal.SIGALRM
+
+
 def test_a_driver_that_is_slow_to_start_is_waited_for(ask):
     assert ask(faults="nvmlInit=slow") == ask()
 

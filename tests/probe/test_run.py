@@ -146,6 +146,23 @@ def test_a_rank_s_error_is_the_step_s(bench):
     assert steps["all-reduce on cuda:0"].text == "RuntimeError: rank 1: RuntimeError: NCCL error"
 
 
+@pytest.mark.parametrize("teardown", ["time.sleep, 600", "os.abort"])
+@pytest.mark.parametrize("faults", [{}, {"all_reduce@1": "NCCL error"}])
+def test_a_hang_or_crash_as_a_process_exits_changes_no_result(bench, teardown, faults):
+    expected = bench.probe(faults, gpus=["8.0", "8.0"], uses=["distributed"])
+    with open(bench.site / "torch/__init__.py", "a") as file:
+        file.write(f"\nimport atexit\natexit.register({teardown})\n")
+    steps = bench.probe(faults, gpus=["8.0", "8.0"], uses=["distributed"])
+    assert [(step.outcome, step.text) for step in steps.values()] == [
+        (step.outcome, step.text) for step in expected.values()
+    ]
+
+
+def test_a_rank_that_dies_fails_the_step(bench):
+    steps = bench.probe({"all_reduce@1": "exit"}, gpus=["8.0", "8.0"], uses=["distributed"])
+    assert steps["all-reduce on cuda:0"].text == "RuntimeError: rank 1 ended with status 7"
+
+
 def test_nothing_follows_a_failed_import_of_torch(bench):
     steps = bench.probe({"import": "undefined symbol: ncclCommRegister"}, packages=["torchvision"])
     assert not_passed(steps).pop("import torch") == "failed"

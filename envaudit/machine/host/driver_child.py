@@ -6,83 +6,81 @@ call and another after it, and so the parent keeps every answer that came before
     STEP <tab> QUESTION <tab> asked <tab> FUNCTION
     STEP <tab> QUESTION <tab> STATUS [<tab> VALUE ...]
 
-A step is `nvml`, `cuda`, or a GPU's index. STATUS is 0, the library's error code, or `missing`.
+A step is `nvml`, `cuda`, or a GPU's index. STATUS is 0, the library's error code, or `missing`. The last
+line's step is `end`, and there the parent ends the process: a driver can hang while it is unloaded, too.
 """
 
-import _thread
 import ctypes
 import faulthandler
-import gc
+import importlib
 import os
+import signal
 import sys
-
-TYPE_CHECKING = False  # `typing` would take as long to import as all the rest
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import Any
+import threading
+from collections.abc import Callable
+from typing import Any
 
 WINDOWS = sys.platform == "win32"
-PATIENCE_S = 3.0
+WAIT_S = 3.0
 """How long a step may keep the next from starting. One that is passed may still answer later."""
-HASTE_S = 0.05
+SHORT_WAIT_S = 0.05
 """The same, once a step has stalled."""
 MAX_GPUS = 1024
 FUNCTION_NOT_FOUND, LIBRARY_NOT_FOUND = 13, 12
 CAPABILITY_MAJOR, CAPABILITY_MINOR = 75, 76
 
 
-class Interview:
+class Questions:
     """The questions, in steps that can fail apart."""
 
-    def __init__(self, pynvml_folder: str, skipped: "list[str]") -> None:
+    def __init__(self, pynvml_folder: str, skipped: list[str]) -> None:
         self.output = os.dup(1)
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # NVIDIA's stub libraries print there
         self.pynvml_folder = pynvml_folder
         self.skipped = skipped
         """Steps and functions that crashed an earlier child."""
-        self.patience = PATIENCE_S
-        self.running: list[_thread.LockType] = []
+        self.stalled: list[threading.Thread] = []
         self.nvml: Any = None
         self.count = 0
 
     def run(self) -> None:
         self.step("nvml", self.start_nvml)
         self.step("cuda", self.start_cuda)
-        started = 0
-        for wait in (False, True):  # again, in case NVML was only slow to start
-            for lock in self.running if wait else ():
-                with lock:
-                    pass
-            while started < self.count:
-                self.step(str(started), self.describe_gpu)
-                started += 1
-        for lock in self.running:
-            lock.acquire()
+        described = self.count
+        self.describe_gpus(range(described))
+        self.wait()
+        self.describe_gpus(range(described, self.count))  # in case NVML was only slow to start
+        self.wait()
         self.say("end", "end", 0)
 
-    def step(self, name: str, work: "Callable[[str], None]") -> None:
+    def describe_gpus(self, indices: range) -> None:
+        for index in indices:
+            self.step(str(index), self.describe_gpu)
+
+    def wait(self) -> None:
+        for thread in self.stalled:
+            thread.join()
+
+    def step(self, name: str, work: Callable[[str], None]) -> None:
         def guarded() -> None:
             try:
                 work(name)
             except Exception as error:
                 self.say(name, "failure", 0, repr(error))
-            finally:
-                done.release()
 
         if name not in self.skipped:
-            done = _thread.allocate_lock()
-            done.acquire()
-            _thread.start_new_thread(guarded, ())
-            if not done.acquire(timeout=self.patience):
-                self.patience = HASTE_S
-                self.running.append(done)
+            thread = threading.Thread(target=guarded, daemon=True)
+            thread.start()
+            thread.join(SHORT_WAIT_S if self.stalled else WAIT_S)
+            if thread.is_alive():
+                self.stalled.append(thread)
 
     def say(self, *fields: object) -> None:
         texts = (field.decode(errors="replace") if isinstance(field, bytes) else str(field) for field in fields)
         line = "\t".join(" ".join(text.split()) if "\t" in text or "\n" in text else text for text in texts)
         os.write(self.output, f"\n{line}\n".encode(errors="replace"))
 
-    def load(self, step: str, name: str) -> "ctypes.CDLL | None":
+    def load(self, step: str, name: str) -> ctypes.CDLL | None:
         """By its bare name, so that the loader searches as it will for torch."""
         self.say(step, "library", "asked", f"loading {name}")
         try:
@@ -93,7 +91,7 @@ class Interview:
         self.say(step, "library", 0, path_of(library) or name)
         return library
 
-    def ask_nvml(self, step: str, question: str, function: str, *arguments: object) -> "Any":
+    def ask_nvml(self, step: str, question: str, function: str, *arguments: object) -> Any:
         """The answer, or None."""
         if function in self.skipped:
             return None
@@ -115,10 +113,11 @@ class Interview:
         return None
 
     def start_nvml(self, step: str) -> None:
-        # pynvml knows where Windows keeps NVML, and takes longer to import than everything else here.
+        # pynvml knows where Windows keeps NVML, so libcuda stands for it there.
         if not (self.load("cuda", "nvcuda.dll") if WINDOWS else self.load(step, "libnvidia-ml.so.1")):
             return
-        self.nvml = import_pynvml(self.pynvml_folder)
+        sys.path.append(self.pynvml_folder)
+        self.nvml = importlib.import_module("pynvml")
         if self.ask_nvml(step, "init", "nvmlInit"):
             self.ask_nvml(step, "version", "nvmlSystemGetDriverVersion")
             self.ask_nvml(step, "cuda", "nvmlSystemGetCudaDriverVersion")
@@ -129,7 +128,7 @@ class Interview:
         if handle is None:
             return
 
-        def ask(question: str, function: str, *arguments: object) -> "Any":
+        def ask(question: str, function: str, *arguments: object) -> Any:
             return self.ask_nvml(step, question, f"nvmlDeviceGet{function}", handle, *arguments)
 
         ask("name", "Name")
@@ -153,7 +152,7 @@ class Interview:
         if library is None:
             return
 
-        def ask(question: str, function: str, answer: "Any", *arguments: object) -> "Any":
+        def ask(question: str, function: str, answer: Any, *arguments: object) -> Any:
             """The answer, which the function writes to its first argument; or None."""
             self.say(step, question, "asked", function)
             call = getattr(library, function, None)
@@ -173,24 +172,6 @@ class Interview:
                 ask(f"bus {index}", "cuDeviceGetPCIBusId", ctypes.create_string_buffer(32), 32, device)
 
 
-def import_pynvml(folder: str) -> "Any":
-    """pynvml imports two modules that take longer to load than itself, for one small function of each."""
-    spared: dict[str, dict[str, object]] = {
-        "ctypes.util": {"find_library": lambda name: None},
-        "string": {"capwords": lambda text, gap=" ": gap.join(map(str.capitalize, text.split(gap)))},
-    }
-    for name, functions in spared.items():
-        sys.modules[name] = type(sys)(name)
-        vars(sys.modules[name]).update(functions)
-    sys.path.append(folder)
-    try:
-        return __import__("pynvml")
-    except (ImportError, AttributeError):  # a release that wants more of them
-        for name in spared:
-            del sys.modules[name]
-        return __import__("pynvml")
-
-
 def plain(value: object) -> object:
     """The one field that matters of NVML's structures; nothing for a handle."""
     if isinstance(value, (int, str, bytes)):
@@ -198,7 +179,7 @@ def plain(value: object) -> object:
     return getattr(value, "total", None) or getattr(value, "busId", "")
 
 
-def path_of(library: ctypes.CDLL) -> "bytes | None":
+def path_of(library: ctypes.CDLL) -> bytes | None:
     """The file that the loader chose. On Linux a handle is a `link_map`, whose second field is that path."""
     if not sys.platform.startswith("linux"):
         return None
@@ -207,11 +188,12 @@ def path_of(library: ctypes.CDLL) -> "bytes | None":
 
 
 def main(lifetime: str, pynvml_folder: str, *skipped: str) -> None:
-    gc.disable()
-    faulthandler.dump_traceback_later(float(lifetime), exit=True)  # ends a hang even where the parent was killed
-    if sys.platform != "win32":
+    """A timer ends a hang even where the parent was killed. An alarm also holds while the driver is unloaded."""
+    if sys.platform == "win32":
+        faulthandler.dump_traceback_later(float(lifetime), exit=True)
+    else:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    Interview(pynvml_folder, list(skipped)).run()
-    os._exit(0)  # a driver can hang while it is unloaded, too
+        signal.setitimer(signal.ITIMER_REAL, float(lifetime))
+    Questions(pynvml_folder, list(skipped)).run()

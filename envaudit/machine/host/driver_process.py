@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from importlib.machinery import PathFinder
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from envaudit.files import LiveFileSystem
 from envaudit.machine.paths import Shell
@@ -140,26 +140,33 @@ def _to_skip(crashed: dict[str, str]) -> list[str]:
 
 
 def _output_of(child: subprocess.Popen[bytes], end: float, deadline_s: float) -> tuple[bytes, bool, bool]:
-    """What it wrote, whether it had to be killed, and whether it was still making progress then.
+    """What it wrote, whether its time ran out, and whether it was still making progress then. It is ended either way.
 
     A driver that is slow and not stuck keeps answering, or opens a device for each GPU that it brings up.
     """
+    lines: list[bytes] = []
+    reader = threading.Thread(target=_read_to_end, args=[child.stdout, lines], daemon=True)
+    reader.start()
     files = written = 0
     for halves in (-1, 0, 1, 2):
-        try:
-            remaining = end + halves * deadline_s / 2 - time.monotonic()
-            return child.communicate(timeout=max(remaining, 0))[0], False, False
-        except subprocess.TimeoutExpired as waiting:
-            now = _open_files(child), len(waiting.stdout or b"")
+        reader.join(end + halves * deadline_s / 2 - time.monotonic())
+        now = _open_files(child), len(lines)
         progressing, (files, written) = now[0] > files or now[1] > written, now
-        if halves >= 0 and not progressing:
+        if not reader.is_alive() or (halves >= 0 and not progressing):
             break
+    timed_out = reader.is_alive()
     child.kill()
-    try:
-        output = child.communicate(timeout=_REAPING_S)[0]
-    except subprocess.TimeoutExpired as stuck:
-        output = stuck.stdout or b""
-    return output, True, progressing
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(_REAPING_S)
+    return b"".join(lines), timed_out, progressing
+
+
+def _read_to_end(stream: IO[bytes], lines: list[bytes]) -> None:
+    with stream:
+        for line in stream:
+            lines.append(line)
+            if line.startswith(b"end\t"):
+                return
 
 
 def _open_files(child: subprocess.Popen[bytes]) -> int:

@@ -1,7 +1,7 @@
 """The program that `--probe` runs in the audited interpreter: script.py MARK DEVICE NAME:PACKAGE:SECONDS...
 
-It takes the steps in order, and after each prints MARK and a JSON object. It runs on Python 3.6 and torch 1.x, and
-imports nothing of envaudit.
+It takes the steps in order, and after each prints MARK and a JSON object. After the last, envaudit ends it, since
+tearing down a broken CUDA context can hang. It runs on Python 3.6 and torch 1.x, and imports nothing of envaudit.
 """
 # ruff: noqa: UP006, UP035, UP045
 
@@ -160,29 +160,31 @@ def all_reduce(device: str) -> None:
     command = [sys.executable, __file__, "rank", device, stem, str(world)]
     ranks = [subprocess.Popen([*command, str(rank)]) for rank in range(world)]
     try:
-        while True:
-            statuses = [rank.poll() for rank in ranks]
-            if any(statuses):
-                raise RuntimeError(rank_error(stem, statuses))
-            if None not in statuses:
-                return
+        while sum(has_passed(stem, rank, process.poll()) for rank, process in enumerate(ranks)) < world:
             time.sleep(0.05)
     finally:
-        for rank in ranks:
-            rank.kill()
-            rank.wait()
+        for process in ranks:
+            process.kill()
+            process.wait()
 
 
-def rank_error(stem: str, statuses: List[Optional[int]]) -> str:
-    rank = next(rank for rank, status in enumerate(statuses) if status)
+def has_passed(stem: str, rank: int, status: Optional[int]) -> bool:
+    """False while the rank is at work. Its file tells, and not its exit, which can hang or crash in CUDA's teardown."""
     try:
         with open(f"{stem}.{rank}", encoding="utf-8") as file:
-            return f"rank {rank}: {file.read()}"
-    except OSError:
-        return f"rank {rank} ended with status {statuses[rank]}"
+            error = file.read()
+    except FileNotFoundError:
+        if status is not None:
+            raise RuntimeError(f"rank {rank} ended with status {status}") from None
+        return False
+    if error:
+        raise RuntimeError(f"rank {rank}: {error}")
+    return True
 
 
 def be_rank(device: str, stem: str, world: int, rank: int) -> None:
+    """Leaves a file with its error, or an empty one."""
+    failure = ""
     try:
         load("torch")
         distributed = importlib.import_module("torch.distributed")
@@ -198,9 +200,11 @@ def be_rank(device: str, stem: str, world: int, rank: int) -> None:
         expect_close(values, torch.ones(1024) * sum(range(world + 1)), "the sum", 0)
         distributed.destroy_process_group()
     except Exception as error:
-        with open(f"{stem}.{rank}", "w", encoding="utf-8", errors="replace") as file:
-            file.write(headline(error))
-        raise
+        traceback.print_exc()
+        failure = headline(error)
+    with open(f"{stem}.{rank}.part", "w", encoding="utf-8", errors="replace") as file:
+        file.write(failure)
+    os.replace(file.name, f"{stem}.{rank}")
 
 
 STEPS: Dict[str, Callable[[str], Any]] = {
@@ -262,9 +266,8 @@ def is_usable(device: str) -> bool:
 def end_with_parent(pipe: int) -> None:
     """The pipe closes when envaudit ends, however it ends."""
     os.read(pipe, 1)
-    if hasattr(os, "killpg") and os.getpgrp() == os.getpid():
-        os.killpg(0, signal.SIGKILL)
-    os._exit(1)
+    whole_group = 0
+    os.kill(whole_group if os.getpgrp() == os.getpid() else os.getpid(), signal.SIGKILL)
 
 
 def main(mark: str, device: str, *steps: str) -> None:
@@ -287,12 +290,7 @@ def main(mark: str, device: str, *steps: str) -> None:
 
 
 if __name__ == "__main__":
-    try:
-        if sys.argv[1] == "rank":
-            be_rank(sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
-        else:
-            main(*sys.argv[1:])
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)  # Tearing down a broken CUDA context can itself hang.
+    if sys.argv[1] == "rank":
+        be_rank(sys.argv[2], sys.argv[3], int(sys.argv[4]), int(sys.argv[5]))
+    else:
+        main(*sys.argv[1:])
