@@ -9,7 +9,7 @@ import pytest
 from envaudit import api
 from envaudit.model.decoding import decode
 from envaudit.text.examples import example_names
-from tests.support import run, run_json
+from tests.support import run, run_json, spawn
 
 
 def snapshot(**facts):
@@ -84,6 +84,29 @@ def test_every_command_refuses_a_second_value(arguments):
 def test_a_switch_may_be_repeated_and_help_is_given_all_the_same():
     assert run("check", "--from=-", "--no-strict", "--strict", "-v", "-v", input=WARNING).returncode == 3
     assert run("check", "--driver", "1", "--driver", "2", "--help").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [("ch", ["check"]), ("check --expect", ["--expect-gpus"]), ("check --driver 1 --driver 2 -f j", ["json", "junit"])],
+)
+def test_the_shell_can_complete_commands_options_and_formats(line, offered):
+    variables = {"_ENVAUDIT_COMPLETE": "complete_bash", "COMP_WORDS": f"envaudit {line}"}
+    assert run(env={**variables, "COMP_CWORD": len(line.split())}).stdout.split() == offered
+
+
+@pytest.mark.parametrize("option", [["--format", "pdf"], ["--expect-gpus", "0"], ["--fail-on", "warn"], ["--gpu"]])
+def test_a_value_that_an_option_cannot_take_is_status_2(option):
+    done = run("check", "--example", "healthy", *option)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert option[0] in done.stderr
+
+
+def test_a_plain_check_imports_nothing_heavy():
+    done = spawn("check", "--example", "healthy", env={"PYTHONPROFILEIMPORTTIME": 1})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "envaudit.api" in imported
+    assert not imported & {"rich", "yaml", "envaudit.solve", "envaudit.machine.image", "envaudit.machine.probe"}
 
 
 def test_a_fault_in_envaudit_is_status_2_without_a_traceback(monkeypatch):

@@ -1,9 +1,11 @@
 """The command on a machine that is going wrong. Whatever happens, it leaves no traceback, part of a file, process or
 temporary folder, and exits with 1 only for a finding."""
 
+import fcntl
 import hashlib
 import json
 import os
+import select
 import shutil
 import signal
 import subprocess
@@ -137,11 +139,11 @@ def test_standard_output_on_a_full_disk(machine, name):
 
 
 @pytest.mark.parametrize(("arguments", "status"), [(HEALTHY, 0), (FAILING, 1), (["--help"], 0), (["--version"], 0)])
-@pytest.mark.parametrize("how", ["closed pipe", "closed descriptors"])
-def test_a_reader_that_has_gone_leaves_the_status_as_it_is(machine, how, arguments, status):
+@pytest.mark.parametrize("closing", ["", "<&- >&- 2>&-"], ids=["closed pipe", "closed descriptors"])
+def test_a_reader_that_has_gone_leaves_the_status_as_it_is(machine, closing, arguments, status):
     reading, writing = os.pipe()
     os.close(reading)
-    done = machine.run(arguments, 'exec "$@"' + " <&- >&- 2>&-" * (how == "closed descriptors"), stdout=writing)
+    done = machine.run(arguments, f'exec "$@" {closing}', stdout=writing)
     os.close(writing)
     assert (done.returncode, done.stderr) == (status, "")
 
@@ -153,6 +155,18 @@ def test_bad_usage_is_status_2_even_where_it_cannot_be_told(machine, arguments, 
     os.close(reading)
     assert machine.run(arguments, f'exec "$@" {redirection}', stdout=writing).returncode == 2
     os.close(writing)
+
+
+def test_a_slow_reader_of_a_non_blocking_pipe_gets_everything(machine):
+    reading, writing = os.pipe()
+    fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
+    os.set_blocking(writing, False)
+    process = machine.start(["schema"], stdout=writing)
+    wait_until(lambda: not select.select([], [writing], [], 0)[1])
+    os.close(writing)
+    with open(reading) as pipe:
+        assert "$defs" in json.load(pipe)
+    assert machine.finish(process).returncode == 0
 
 
 def test_a_folder_that_is_no_root_does_not_pass(machine):

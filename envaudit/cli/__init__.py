@@ -7,6 +7,8 @@ import sys
 from collections.abc import Sequence
 
 from envaudit.cli.process import guard_streams, unwind_on_signals
+from envaudit.model.errors import InputError
+from envaudit.model.secrets import without_secrets
 
 TROUBLE = 2
 
@@ -21,9 +23,11 @@ def run() -> None:
 def main(arguments: Sequence[str] | None = None) -> None:
     """Always ends in `SystemExit`. Its status is 1 only for a finding, so that CI can tell a finding from a crash."""
     try:
-        from envaudit.cli.app import build_app  # here, so that a signal or a fault during the imports is handled
+        # Imported here, so that a signal or a fault during the imports is handled like any other.
+        from envaudit.cli.app import COMMANDS, build_app
 
-        build_app()(arguments, prog_name="envaudit")
+        first = next(iter(sys.argv[1:] if arguments is None else arguments), None)
+        build_app(first if first in COMMANDS else None)(arguments, prog_name="envaudit")
     except Exception as fault:
         try:
             _tell(fault)
@@ -32,9 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _tell(fault: Exception) -> None:
-    from envaudit.model.errors import InputError
-    from envaudit.model.secrets import without_secrets
-    from envaudit.report.plain import printable
+    from envaudit.report.plain import printable  # as above: it brings in the whole model
 
     if os.environ.get("ENVAUDIT_DEBUG") and not isinstance(fault, InputError):
         sys.excepthook(type(fault), fault, fault.__traceback__)

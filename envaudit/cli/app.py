@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import importlib
-import inspect
-from collections.abc import Callable
-from typing import Annotated, Any, get_args
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
 
 from envaudit import __version__
-from envaudit.cli.options import Option, with_parameters
+from envaudit.cli.overwriting import sparing_inputs
 from envaudit.model.errors import InputError
 
 COMMANDS = ("check", "fix", "explain", "matrix", "collect", "diff", "fleet", "schema")
 """Each is a module here with a function `command`."""
+_INSTEAD_OF_REPEATING = {
+    "--driver": "for several, name each machine under [tool.envaudit.targets] or give a --target FILE for each",
+    "--format": "check and fleet write more with --also FORMAT=FILE",
+    "--output": "check and fleet write more with --also FORMAT=FILE",
+}
 
 
 def _show_version(asked: bool) -> None:
@@ -32,7 +35,7 @@ def _top(
 
 
 def build_app(only: str | None = None) -> typer.Typer:
-    """With every command, or with one, which spares importing the others."""
+    """With every command, or with one, which saves importing the others and building their options."""
     app = typer.Typer(
         name="envaudit",
         no_args_is_help=True,
@@ -42,60 +45,25 @@ def build_app(only: str | None = None) -> typer.Typer:
     )
     app.callback()(_top)
     for name in [only] if only else COMMANDS:
-        command = importlib.import_module(f"{__package__}.{name}").command
-        app.command(name, cls=_refusing_lost_values(command))(_for_typer(command))
+        app.command(name, cls=_Command)(importlib.import_module(f"{__package__}.{name}").command)
     return app
 
 
-def _refusing_lost_values(command: Callable[..., None]) -> type[TyperCommand]:
-    """typer keeps only the last value of an option, and takes an empty one. Either would audit less than was meant."""
-    declared = {name: get_args(each.annotation)[1] for name, each in inspect.signature(command).parameters.items()}
-
-    class Command(TyperCommand):
-        def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-            values, _, given = self.make_parser(ctx).parse_args(list(args))
-            for parameter in () if ctx.resilient_parsing or "help" in values else given:
-                option, value = declared.get(parameter.name or ""), values[parameter.name or ""]
-                if not isinstance(option, Option):
-                    continue
-                if isinstance(value, str) and given.count(parameter) > 1:
-                    raise InputError(f"{option.names[0]} takes one value: {option.for_several}")
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """typer keeps only an option's last value, and takes an empty one. Either would audit less than was meant."""
+        values, _, given = self.make_parser(ctx).parse_args(list(args))
+        if not ctx.resilient_parsing and "help" not in values:
+            for option in [each for each in given if isinstance(each, TyperOption)]:
+                name, value = option.opts[0], values[option.name or ""]
+                if isinstance(value, str) and given.count(option) > 1:
+                    raise InputError(f"{name} takes one value: {_INSTEAD_OF_REPEATING.get(name, 'run once for each')}")
                 if "" in (value if isinstance(value, list) else [value]):
-                    raise InputError(f"{option.names[0]} was given an empty value")
-            return super().parse_args(ctx, args)
+                    raise InputError(f"{name} was given an empty value")
+        return super().parse_args(ctx, args)
 
-    return Command
-
-
-def _for_typer(command: Callable[..., None]) -> Callable[..., None]:
-    """The command, with typer's options in place of ours."""
-
-    @functools.wraps(command)
-    def run(**given: Any) -> None:
-        command(**given)
-
-    parameters = inspect.signature(command).parameters.values()
-    return with_parameters(run, [each.replace(annotation=_annotation(each.annotation)) for each in parameters])
-
-
-def _annotation(annotation: Any) -> Any:
-    hint, option = get_args(annotation)
-    if not isinstance(option, Option):
-        return annotation
-
-    def among_choices(value: str) -> str:
-        if value not in option.choices:
-            raise typer.BadParameter(f"{value!r} is none of {', '.join(option.choices)}")
-        return value
-
-    declared = typer.Option(
-        *option.names,
-        metavar=option.metavar,
-        help=option.help,
-        rich_help_panel=option.panel,
-        show_default=bool(option.choices),
-        min=option.least,
-        callback=among_choices if option.choices else None,
-        autocompletion=(lambda: option.choices) if option.choices else None,
-    )
-    return Annotated[hint, declared]
+    def invoke(self, ctx: Any) -> Any:
+        """No output may replace a file that the command reads."""
+        files = [ctx.params.get("output"), *(text.partition("=")[2] for text in ctx.params.get("also") or ())]
+        with sparing_inputs(Path(file) for file in files if file and str(file) != "-"):
+            return super().invoke(ctx)

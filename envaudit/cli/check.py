@@ -1,8 +1,9 @@
 """`envaudit check`."""
 
 import os
-import sys
 from typing import Annotated
+
+import typer
 
 from envaudit import api
 from envaudit.cli import options, request
@@ -37,7 +38,7 @@ def command(
         show(report, name, file, display.verbose)
     if "github" in outputs.values():
         _add_job_summary(report)
-    sys.exit(report.exit_status)
+    raise typer.Exit(report.exit_status)
 
 
 def _add_job_summary(report: Report) -> None:

@@ -25,10 +25,10 @@ Words = Annotated[
     list[str] | None,
     typer.Argument(metavar="[TEXT]", help="An error message, or the id of a rule or an entry.", show_default=False),
 ]
-Log = Annotated[str | None, options.option("--log", "FILE", None, "A log of any size; - is standard input.")]
+Log = Annotated[str | None, typer.Option("--log", metavar="FILE", help="A log of any size; - is standard input.")]
 Live = Annotated[
     bool,
-    options.option("--live", None, "What to audit", "This machine and its active environment, as check sees them."),
+    options.audit_option("--live", help="This machine and its active environment, as check sees them."),
 ]
 
 

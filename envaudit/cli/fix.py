@@ -29,7 +29,7 @@ def command(
 ) -> None:
     """Print the smallest repair as shell commands. It runs nothing.
 
-    Exit status: 0 a plan, or nothing to mend; 1 an error that no plan mends; 2 bad input; 3 something named
+    Exit status: 0 a plan, or nothing to fix; 1 an error that no plan fixes; 2 bad input; 3 something named
     was not judged.
     """
     report = request.check(source, assumed, work, rules, request.Settings.load(site), probe, keep)

@@ -2,6 +2,7 @@
 
 import re
 from datetime import timedelta
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -11,9 +12,10 @@ from envaudit.cli import options, request
 from envaudit.cli.output import progress_bar, show
 from envaudit.encoding import read_file
 from envaudit.fleet.formats import FORMATS, WITH_FIXES
+from envaudit.fleet.survey import STALE_AFTER
 from envaudit.model.errors import InputError
 
-_PANEL = "Fleet"
+_fleet_option = partial(typer.Option, rich_help_panel="Fleet")
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1), "w": timedelta(weeks=1)}
 _MAX_HOST_FILE = 4 << 20
 
@@ -22,15 +24,17 @@ Paths = Annotated[
 ]
 Expected = Annotated[
     list[str] | None,
-    options.option("--expect-hosts", "HOSTS", _PANEL, "Hosts that must report: gpu[001-212], or @FILE. Repeatable."),
+    _fleet_option(
+        "--expect-hosts", metavar="HOSTS", help="Hosts that must report: gpu[001-212], or @FILE. Repeatable."
+    ),
 ]
 StaleAfter = Annotated[
     str | None,
-    options.option("--stale-after", "AGE", _PANEL, "When a report is stale: 90m, 12h, 1w or never. Default: 2d."),
+    _fleet_option("--stale-after", metavar="AGE", help="When a report is stale: 90m, 12h, 1w or never. Default: 2d."),
 ]
 Builds = Annotated[
     bool,
-    options.option("--builds", None, _PANEL, "Find the fewest torch builds that cover the fleet, as a what-if does."),
+    _fleet_option("--builds", help="Find the fewest torch builds that cover the fleet, as a what-if does."),
 ]
 
 
@@ -58,8 +62,6 @@ def command(
 
     Exit status: as for check, and 2 where any report is unreadable.
     """
-    from envaudit.fleet.survey import STALE_AFTER
-
     outputs = options.outputs(format, display, also, FORMATS)
     age = STALE_AFTER if stale_after is None else _parse_age(stale_after)
     expected = [_host_list(each) for each in expect_hosts or ()]
@@ -85,7 +87,8 @@ def command(
         show(fleet, name, file, display.verbose)
     if fleet.unreadable:
         first, more = fleet.unreadable[0], len(fleet.unreadable) - 1
-        raise InputError(f"cannot read {first.source}: {first.reason}" + f" (and {more:,} more)" * bool(more))
+        others = f" (and {more:,} more)" if more else ""
+        raise InputError(f"cannot read {first.source}: {first.reason}{others}")
     raise typer.Exit(fleet.exit_status)
 
 

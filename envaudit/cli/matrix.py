@@ -15,11 +15,12 @@ from envaudit.model.snapshot import Environment
 from envaudit.model.versions import numbers
 from envaudit.report import lookup
 
-_PANEL = "What to assume"
 Torch = Annotated[
-    str | None, options.option("--torch", "VERSION", _PANEL, "Only this release, and what pairs with it.")
+    str | None, options.assume_option("--torch", metavar="VERSION", help="Only this release, and what pairs with it.")
 ]
-PythonVersion = Annotated[str | None, options.option("--python-version", "X.Y", _PANEL, "The Python to install for.")]
+PythonVersion = Annotated[
+    str | None, options.assume_option("--python-version", metavar="X.Y", help="The Python to install for.")
+]
 _PLATFORMS = ("linux/amd64", "linux/arm64", "windows/amd64")
 
 

@@ -14,12 +14,12 @@ _UNWINDING_SECONDS = 5
 
 def unwind_on_signals() -> None:
     """Ctrl-C, `kill` and a closed terminal end the children and remove temporary files, then exit with 128 + N."""
-    deaf_until = 0.0
+    ignore_until = 0.0
 
     def unwind(number: int, _: object) -> None:
-        nonlocal deaf_until
-        if time.monotonic() >= deaf_until:  # `timeout` signals twice, and the second must not cut the clearing up short
-            deaf_until = time.monotonic() + _UNWINDING_SECONDS
+        nonlocal ignore_until
+        if time.monotonic() >= ignore_until:  # `timeout` signals twice, and the second must not interrupt the cleanup
+            ignore_until = time.monotonic() + _UNWINDING_SECONDS
             sys.exit(128 + number)
 
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
@@ -27,7 +27,7 @@ def unwind_on_signals() -> None:
             signal.signal(number, unwind)
 
 
-class _Outlet(io.FileIO):
+class _OutputFile(io.FileIO):
     """Drops all that follows a failed write, which Python would try again as it exits, changing the status."""
 
     harmless: type[OSError] = OSError
@@ -48,18 +48,17 @@ class _Outlet(io.FileIO):
 
 def guard_streams() -> None:
     """A closed stream is an empty one. A reader that has seen enough, or a message that is lost, changes no status."""
-    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
-        if getattr(sys, name) is None:
-            setattr(sys, name, open(os.devnull, mode, encoding="utf-8", errors="replace"))  # noqa: SIM115
-    if sys.__stdout__ and sys.stdout is sys.__stdout__:
-        sys.stdout = _guarded(sys.__stdout__, BrokenPipeError)
-    if sys.__stderr__ and sys.stderr is sys.__stderr__:
-        sys.stderr = _guarded(sys.__stderr__, OSError)
+    sys.stdin = sys.stdin or open(os.devnull, encoding="utf-8")  # noqa: SIM115
+    sys.stdout = _guarded(sys.stdout, harmless=BrokenPipeError)
+    sys.stderr = _guarded(sys.stderr, harmless=OSError)
 
 
-def _guarded(stream: TextIO, harmless: type[OSError]) -> TextIO:
+def _guarded(stream: TextIO | None, harmless: type[OSError]) -> TextIO:
+    """typer and rich would both exit with 1, which means a finding, on a closed pipe."""
+    if stream is None:
+        return open(os.devnull, "w", encoding="utf-8", errors="replace")
     if stream.isatty():
         return stream
-    outlet = _Outlet(stream.fileno(), "w", closefd=False)
-    outlet.harmless = harmless
-    return io.TextIOWrapper(io.BufferedWriter(outlet), stream.encoding, stream.errors, line_buffering=True)
+    file = _OutputFile(stream.fileno(), "w", closefd=False)
+    file.harmless = harmless
+    return io.TextIOWrapper(io.BufferedWriter(file), stream.encoding, stream.errors, line_buffering=True)
