@@ -1,47 +1,46 @@
 """The Python interface. Each function does what the command of its name does, and raises `InputError` for bad input.
 
-Readers, the solver and the formats are imported when they are first needed: start-up is most of a check's time.
+The larger parts that a plain check does not use are imported where they are called: imports are most of its time.
 """
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
+from envaudit import report as report_formats
 from envaudit.audit import audit
-from envaudit.audit.assumptions import declared_targets, parse_driver, parse_gpus, parse_pins, with_gpus
+from envaudit.audit.assumptions import parse_pins
 from envaudit.audit.ignores import unknown_ignores
-from envaudit.audit.whatif import has_hardware, host_of, what_if
+from envaudit.audit.whatif import has_hardware, what_if
 from envaudit.config import TargetSpec
+from envaudit.fleet import formats as fleet_formats
+from envaudit.fleet.diff import compare
+from envaudit.fleet.diff import formats as diff_formats
 from envaudit.knowledge import Knowledge, load_knowledge
-from envaudit.knowledge.features import meant_by
-from envaudit.knowledge.matrices import Matrices
+from envaudit.machine.live import collect_live
+from envaudit.machine.root import collect_root
+from envaudit.model.difference import Comparison
 from envaudit.model.documents import document, snapshot_document
 from envaudit.model.errors import InputError, did_you_mean
+from envaudit.model.explanation import Explanation
 from envaudit.model.findings import Finding
+from envaudit.model.fleet import Fleet
+from envaudit.model.lookup import Lookup
 from envaudit.model.report import FailOn, Policy, Report
 from envaudit.model.scrub import scrubbed
-from envaudit.model.snapshot import Environment, Host, Target
+from envaudit.model.snapshot import Environment, Host
 from envaudit.model.versions import package_name
 from envaudit.model.workload import Workload
-
-if TYPE_CHECKING:
-    from envaudit.model.difference import Comparison
-    from envaudit.model.explanation import Explanation
-    from envaudit.model.fleet import Fleet
-    from envaudit.model.lookup import Lookup
-else:
-
-    def __getattr__(name: str) -> type:
-        if name not in _KINDS:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(_KINDS[name][0]), name)
-
+from envaudit.report import explanation as explanation_formats
+from envaudit.report import lookup as lookup_formats
+from envaudit.targets import resolve_targets, spec_target
+from envaudit.text import read_inputs
+from envaudit.text.examples import read_example
 
 __all__ = [
     "Comparison",
@@ -68,16 +67,16 @@ __all__ = [
 ]
 
 StrPath = str | os.PathLike[str]
-Result: TypeAlias = "Report | Explanation | Lookup | Comparison | Fleet"
+Result = Report | Explanation | Lookup | Comparison | Fleet
 _T = TypeVar("_T")
-_KINDS = {
-    "Report": ("envaudit.model.report", "envaudit.report"),
-    "Explanation": ("envaudit.model.explanation", "envaudit.report.explanation"),
-    "Lookup": ("envaudit.model.lookup", "envaudit.report.lookup"),
-    "Comparison": ("envaudit.model.difference", "envaudit.fleet.diff.formats"),
-    "Fleet": ("envaudit.model.fleet", "envaudit.fleet.formats"),
+_FORMATS = {
+    Report: report_formats,
+    Explanation: explanation_formats,
+    Lookup: lookup_formats,
+    Comparison: diff_formats,
+    Fleet: fleet_formats,
 }
-"""Each kind of result, the module that defines it, and the one that has its `FORMATS` and `render`."""
+"""For each kind of result, the module that has its `FORMATS` and `render`."""
 
 
 def collect(
@@ -103,18 +102,14 @@ def collect(
     given = [name for name, value in named.items() if value is not None]
     if empty := [name for name in given if named[name] == ""]:
         raise InputError(f"{empty[0]} was given an empty value")
-    if given[1:] or (python and (files or example)):
+    if len(given) > 1 or (python and (files or example)):
         raise InputError(f"{' and '.join([*given, '--python'][:2])} name different things to audit: give one")
     if platform and not image:
         raise InputError("--platform chooses among the platforms of an --image, and there is none")
     interpreter = None if python is None else os.fspath(python)
     if example:
-        from envaudit.text.examples import read_example
-
         return read_example(example)
     if files:
-        from envaudit.text import read_inputs
-
         host = collect(files=[target]).host if target else None
         platform_of_target = host and Host(os=host.os, machine=host.machine)
         return scrubbed(read_inputs([os.fspath(file) for file in files], platform_of_target))
@@ -123,11 +118,7 @@ def collect(
 
         return collect_image(Path(image), interpreter, platform, progress)
     if root:
-        from envaudit.machine.root import collect_root
-
         return collect_root(Path(root), interpreter)
-    from envaudit.machine.live import collect_live
-
     return collect_live(interpreter, calling=python is None and not active)
 
 
@@ -155,9 +146,10 @@ def check(
     machine. `other_targets` are not judged, but the plan avoids breaking them, or says that it does.
     """
     knowledge, policy = knowledge or load_knowledge(), _checked(policy)
+    gpus, targets = _several(gpus), _several(targets)
     hosts = resolve_targets(gpus, driver, targets, knowledge.matrices)
     pins, removed = parse_pins(_several(with_)), [package_name(name) for name in _several(without)]
-    workload = read_workload(uses, code, knowledge)
+    workload = _workload(uses, code, knowledge)
     env = environment or collect()
     if own_host and targets and has_hardware(env):
         hosts = resolve_targets(gpus, driver, targets, knowledge.matrices, env.host.name or "this host")
@@ -167,8 +159,8 @@ def check(
         from envaudit.machine.probe import run_probe
 
         env = run_probe(env, workload)
-    strangers = [name for name in removed if name != "torch" and name not in env.packages]
-    notices = [f"--without {name} changes nothing{did_you_mean(name, env.packages, '.')}" for name in strangers]
+    missing = [name for name in removed if name != "torch" and name not in env.packages]
+    notices = [f"--without {name} changes nothing{did_you_mean(name, env.packages, '.')}" for name in missing]
     installed, env = env, what_if(env, pins, removed, knowledge.matrices)
     kept = _kept(keep, env)
     report = audit(env, knowledge, workload, policy, hosts)
@@ -179,7 +171,7 @@ def check(
         others = []
         for spec in other_targets:
             try:
-                others.append(_spec_target(spec, knowledge.matrices))
+                others.append(spec_target(spec, knowledge.matrices))
             except InputError as error:
                 notices.append(f"The plan was not held against the target {spec.name}: {error}")
         report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed, others))
@@ -199,7 +191,7 @@ def matrix(
     from envaudit.solve.lookup import look_up
 
     knowledge = knowledge or load_knowledge()
-    hosts = resolve_targets(gpus, driver, targets, knowledge.matrices)
+    hosts = resolve_targets(_several(gpus), driver, _several(targets), knowledge.matrices)
     return look_up(environment or Environment(), knowledge, hosts, torch)
 
 
@@ -235,10 +227,8 @@ def diff(
     knowledge: Knowledge | None = None,
 ) -> Comparison:
     """What differs between two environments, with the differences that change a finding first."""
-    from envaudit.fleet.diff import compare
-
     knowledge = knowledge or load_knowledge()
-    return compare(a, b, knowledge, read_workload(uses, code, knowledge), _checked(policy), names)
+    return compare(a, b, knowledge, _workload(uses, code, knowledge), _checked(policy), names)
 
 
 def fleet(
@@ -272,7 +262,7 @@ def fleet(
     return survey(
         _several(paths),
         knowledge,
-        workload=read_workload(uses, code, knowledge),
+        workload=_workload(uses, code, knowledge),
         policy=_checked(policy),
         change=change,
         expected=_several(expect_hosts),
@@ -287,10 +277,9 @@ def render(
     result: Result, format: str = "text", *, width: int = 80, colour: bool = False, verbose: bool = False
 ) -> str:
     """The result as its command's `--format` writes it. `width` and `colour` are for text."""
-    kind = type(result).__name__
-    if kind not in _KINDS:
-        raise InputError(f"render takes one of {', '.join(_KINDS)}, and not {kind}: see to_json")
-    formats = importlib.import_module(_KINDS[kind][1])
+    if not (formats := _FORMATS.get(type(result))):
+        kinds = ", ".join(kind.__name__ for kind in _FORMATS)
+        raise InputError(f"render takes one of {kinds}, and not {type(result).__name__}: see to_json")
     if format not in formats.FORMATS:
         raise InputError(f"no format {format!r}: choose from {', '.join(formats.FORMATS)}")
     return cast(str, formats.render(result, format, width=width, colour=colour, verbose=verbose))
@@ -303,10 +292,7 @@ def to_json(result: object) -> dict[str, Any]:
 
 def redact(result: _T) -> _T:
     """A result without host and user names, home paths, UUIDs and serial numbers. A tuple shares its pseudonyms."""
-    from envaudit.model.difference import Comparison
-    from envaudit.model.fleet import Fleet
-
-    if isinstance(result, Comparison):  # it no longer shows which of its values name hosts
+    if isinstance(result, Comparison):  # it does not show which of its values name hosts
         raise InputError("redact the environments before they are compared: diff(*redact((a, b)))")
     if isinstance(result, Fleet):
         from envaudit.fleet.redaction import redact_fleet
@@ -332,56 +318,17 @@ def _checked(policy: Policy | None) -> Policy:
 
 def _kept(keep: Sequence[str], env: Environment) -> set[str]:
     names = set(map(package_name, _several(keep)))
-    known = {"driver", *env.packages, *["torch"] * ("torch" not in env.absent)}
+    known = {"driver", *env.packages}
+    if "torch" not in env.absent:
+        known.add("torch")
     if unknown := sorted(names - known):
         raise InputError(f"--keep {unknown[0]}: this environment has no such package{did_you_mean(unknown[0], known)}")
     return names
 
 
-def resolve_targets(
-    gpus: Sequence[str],
-    driver: str | None,
-    targets: Sequence[StrPath | TargetSpec],
-    matrices: Matrices,
-    own_host: str | None = None,
-) -> list[Target]:
-    """The machines that `--gpu`, `--driver`, `--target` and the settings' targets describe, after `own_host`."""
-    saved = [
-        _spec_target(each, matrices) if isinstance(each, TargetSpec) else _saved_target(each)
-        for each in _several(targets)
-    ]
-    own = [Target(own_host, own=True)] if own_host else []
-    return declared_targets(_several(gpus), driver, [*own, *saved], matrices)
-
-
-def _saved_target(path: StrPath, name: str | None = None) -> Target:
-    env = collect(files=[path])
-    if not env.gpus and not env.driver.version and not env.driver.cuda:
-        raise InputError(f"{path} cannot be a target: it names no GPU and no driver")
-    return host_of(env, name or env.host.name or Path(path).stem)
-
-
-def _spec_target(spec: TargetSpec, matrices: Matrices) -> Target:
-    target = _saved_target(spec.snapshot, spec.name) if spec.snapshot else Target(spec.name)
-    try:
-        gpus = parse_gpus(_several(spec.gpus), matrices)
-        driver = parse_driver(spec.driver) if spec.driver else None
-    except InputError as error:
-        raise InputError(f"target {spec.name}: {error}") from None
-    return with_gpus(replace(target, driver=driver or target.driver), gpus)
-
-
-def read_workload(uses: Sequence[str], code: Sequence[StrPath], knowledge: Knowledge) -> Workload:
-    """What `--uses` declares, and what `--code` shows."""
-    workload = Workload()
+def _workload(uses: Sequence[str], code: Sequence[StrPath], knowledge: Knowledge) -> Workload:
     if not uses and not code:
-        return workload
-    watched = {name for entry in knowledge.entries for name in entry.watched}
-    if code:
-        from envaudit.job import read_code
+        return Workload()
+    from envaudit.job.workload import read_workload
 
-        workload = read_code([Path(path) for path in _several(code)], watched)
-    typed = [name for text in _several(uses) for name in text.replace(",", " ").split()]
-    declared = {name: () for each in typed for name in meant_by(each, watched)}
-    scripts = {name: files for name, files in workload.scripts.items() if name not in declared}
-    return replace(workload, uses={**declared, **workload.uses}, scripts=scripts)
+    return read_workload(_several(uses), [Path(path) for path in _several(code)], knowledge)

@@ -15,6 +15,7 @@ from envaudit.knowledge import Knowledge, load_knowledge
 from envaudit.model.errors import InputError
 from envaudit.model.report import Policy, Report
 from envaudit.model.snapshot import Environment
+from envaudit.targets import resolve_targets
 
 
 class _Judging(TypedDict):
@@ -97,7 +98,7 @@ def check(
         raise InputError("--probe runs the audited Python, so it needs an environment on this machine")
     targets = settings.targets(assumed)
     if source.image:  # a misspelt GPU should not wait for many gigabytes to be read
-        api.resolve_targets(assumed.gpus or (), assumed.driver, targets, settings.knowledge.matrices)
+        resolve_targets(assumed.gpus or (), assumed.driver, targets, settings.knowledge.matrices)
     saved = (each.snapshot if isinstance(each, TargetSpec) else each for each in targets)
     return api.check(
         collect(source, next((path for path in saved if path and path.is_file()), None)),

@@ -22,12 +22,14 @@ from envaudit.elf.symbols import Symbols, gnu_hash, local_function
 from envaudit.files import FileSystem
 from envaudit.fleet import formats as fleet_formats
 from envaudit.fleet.diff import formats as diff_formats
+from envaudit.job.workload import read_workload
 from envaudit.machine.image.bulk import HEAD_BYTES, bulk
 from envaudit.machine.image.gpu_code import without_gpu_code
 from envaudit.machine.image.streams import Stream
 from envaudit.model.documents import read_environment
 from envaudit.model.errors import InputError
 from envaudit.report import FORMATS, explanation
+from envaudit.targets import resolve_targets
 from tools.fuzz.mutation import FILE_MARK
 
 Target = Callable[[bytes, Path], None]
@@ -245,7 +247,7 @@ def entries(data: bytes, folder: Path) -> None:
         known = api.load_knowledge([_saved(data, folder / "entry.json")])
     except InputError:
         return
-    report = audit(api.collect(example="mapping-error"), known, api.read_workload(["compile"], [], known))
+    report = audit(api.collect(example="mapping-error"), known, read_workload(["compile"], [], known))
     api.render(report, FORMATS[len(data) % len(FORMATS)])
     explanation.render(api.explain("RuntimeError: CUDNN_STATUS_MAPPING_ERROR", report=report, knowledge=known))
 
@@ -255,7 +257,7 @@ def config(data: bytes, folder: Path) -> None:
     with suppress(InputError):
         settings = load_config(_saved(data, folder / "envaudit.toml"), folder)
         named = [target for target in settings.targets if not target.snapshot]
-        api.resolve_targets([], None, named, knowledge().matrices)
+        resolve_targets([], None, named, knowledge().matrices)
 
 
 @_target
@@ -268,7 +270,7 @@ def log(data: bytes, folder: Path) -> None:
 def code(data: bytes, folder: Path) -> None:
     name = "train.ipynb" if data.startswith(b"{") else "train.py"
     with suppress(InputError):
-        api.read_workload([], [_saved(data, folder / name)], knowledge())
+        read_workload([], [_saved(data, folder / name)], knowledge())
 
 
 @_target
