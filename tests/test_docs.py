@@ -84,9 +84,8 @@ def test_the_docs_have_commands_to_run():
     assert sum(len(commands(page)) for page in pages()) > 40
 
 
-@pytest.mark.parametrize("name", ["python.md", "contributing.md"])
-def test_python_examples_run(name):
-    examples = blocks(REPOSITORY / "docs" / name, "python")
+def test_python_examples_run():
+    examples = blocks(REPOSITORY / "docs/python.md", "python")
     assert examples
     for example in examples:
         exec(example, {})

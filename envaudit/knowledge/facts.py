@@ -4,7 +4,8 @@ A fact is named by its dotted path in the snapshot. Each package is one too, as 
 """
 
 from collections.abc import Callable, Sequence
-from typing import Literal, NamedTuple
+from dataclasses import KW_ONLY, dataclass
+from typing import Literal
 
 from envaudit.model.snapshot import GPU_COUNT, Environment
 from envaudit.model.versions import numbers
@@ -20,13 +21,15 @@ _SAME_PACKAGE = {
 }
 
 
-class Fact(NamedTuple):
+@dataclass(frozen=True)
+class Fact:
     name: str
     half: Half
     label: str
     """As it stands before a value: `CUDA 12.4`."""
     need: str | None = None
     """Completes "It needs ...", where that is not "the version of" its label."""
+    _: KW_ONLY
     reader: Callable[[Environment], Values] | None = None
     """Where it is not simply the snapshot's field."""
     in_entries: str | None = None
@@ -147,17 +150,18 @@ def _gpu_count(env: Environment) -> Values:
     return None if env.gpus is None or GPU_COUNT in env.unknown else (str(len(env.gpus)),)
 
 
-def _given(test: Callable[[Environment], object]) -> Callable[[Environment], Values]:
-    """For a fact that is only known or not."""
-    return lambda env: ("true",) if test(env) else None
+def _whole(name: str, half: Half, need: str, is_known: Callable[[Environment], object]) -> Fact:
+    """A part of the snapshot that a rule needs as a whole, and that has no one value."""
+    return Fact(name, half, name, need, reader=lambda env: ("known",) if is_known(env) else None, in_diff="hidden")
 
 
-def _was_read(name: str, label: str, need: str, test: Callable[[Environment], object]) -> Fact:
-    """What a what-if leaves of the files is no longer the whole story."""
-    return Fact(name, "software", label, need, _given(lambda env: test(env) and not env.what_if), in_diff="hidden")
+def _loaded(name: str, label: str, reader: Callable[[Environment], Values]) -> Fact:
+    """The version of a library that the job will load, which follows from several fields."""
+    return Fact(name, "software", label, reader=reader, in_entries=name, in_diff="hidden")
 
 
 _FILES = "the installed files (--live, --python, --root or --image)"
+_MACHINE = "a look at the machine itself (--live)"
 _ANSWERS = "the driver's own answers (--live)"
 _ROWS = (
     Fact("driver.version", "hardware", "driver", "the driver's version (--driver)", in_entries="driver", drifts=True),
@@ -171,14 +175,14 @@ _ROWS = (
     Fact("driver.crashed_in", "hardware", "crashed in", _ANSWERS),
     Fact("driver.container_mode", "hardware", "container runtime", "the container runtime's mode"),
     Fact(
-        "gpus",
+        "gpus.count",
         "hardware",
-        "GPUs",
-        "the GPUs (--gpu)",
-        _given(lambda env: env.gpus and all(gpu.capability for gpu in env.gpus)),
-        in_diff="hidden",
+        "GPU count",
+        "the number of GPUs",
+        reader=_gpu_count,
+        in_entries="gpu_count",
+        drifts=True,
     ),
-    Fact("gpus.count", "hardware", "GPU count", "the number of GPUs", _gpu_count, "gpu_count", drifts=True),
     Fact("gpus.name", "hardware", "GPU", "the GPU's name", in_entries="gpu"),
     Fact("gpus.capability", "hardware", "compute capability", "the GPU's compute capability", in_entries="capability"),
     Fact("gpus.memory_mib", "hardware", "GPU memory", "the GPU's memory", follows="gpus.name"),
@@ -192,14 +196,20 @@ _ROWS = (
     Fact("host.shm_mib", "host", "/dev/shm", "the size of /dev/shm"),
     Fact("torch.version", "software", "torch", in_entries="torch", drifts=True),
     Fact("torch.cuda", "software", "torch's CUDA", drifts=True),
-    Fact("torch.accelerator", "software", "torch built for", "what torch was built for", _accelerator, "accelerator"),
+    Fact(
+        "torch.accelerator",
+        "software",
+        "torch built for",
+        "what torch was built for",
+        reader=_accelerator,
+        in_entries="accelerator",
+    ),
     Fact(
         "torch.installer",
         "software",
         "torch from",
         "how torch was installed",
-        None,
-        "installer",
+        in_entries="installer",
         follows="torch.version",
     ),
     Fact("torch.architectures", "software", "kernels for", "torch's list of kernels", follows="torch.version"),
@@ -221,38 +231,26 @@ _ROWS = (
     Fact("host.os", "software", "OS", "the operating system", in_entries="os"),
     Fact("host.machine", "software", "machine", "the CPU's architecture", in_entries="machine"),
     Fact("host.distribution", "software", "distribution", "the Linux distribution"),
-    Fact("host.glibc", "software", "glibc", None, _glibc, "glibc", drifts=True),
+    Fact("host.glibc", "software", "glibc", reader=_glibc, in_entries="glibc", drifts=True),
     Fact("host.container", "software", "container", "the kind of container"),
-    Fact(
-        "host.variables",
-        "software",
-        "variables",
-        "the environment's variables",
-        _given(lambda env: env.host.variables is not None),
-        in_diff="hidden",
-    ),
-    Fact("image", "software", "image", "the image (--image)", _given(lambda env: env.image), in_diff="hidden"),
     Fact("image.reference", "software", "image", "the image (--image)", in_diff="shown"),
     Fact("image.compat_driver", "software", "cuda-compat"),
     Fact("image.compat_path", "software", "cuda-compat in", _FILES),
     Fact("image.compat_branches", "software", "cuda-compat for drivers", _FILES),
     Fact("image.compat_on_path", "software", "cuda-compat on the path", _FILES),
-    Fact("cuda", "software", "CUDA", None, _cuda, "cuda", in_diff="hidden"),
-    Fact("cudnn", "software", "cuDNN", None, _cudnn, "cudnn", in_diff="hidden"),
-    Fact("nccl", "software", "NCCL", None, lambda env: _linked_library(env, "nccl"), "nccl", in_diff="hidden"),
-    Fact("cublas", "software", "cuBLAS", None, lambda env: _linked_library(env, "cublas"), "cublas", in_diff="hidden"),
-    _was_read("binaries", "compiled files", _FILES, lambda env: env.binaries),
-    _was_read("damage", "install records", _FILES, lambda env: env.damage),
-    _was_read("live", "machine", "a look at the machine itself (--live)", lambda env: env.source == "live"),
-    _was_read("probe", "probe", "a run of --probe", lambda env: env.probe),
-    Fact(
-        "packages_complete",
-        "software",
-        "packages",
-        "the full list of packages",
-        _given(lambda env: env.packages_complete),
-        in_diff="hidden",
-    ),
+    _loaded("cuda", "CUDA", _cuda),
+    _loaded("cudnn", "cuDNN", _cudnn),
+    _loaded("nccl", "NCCL", lambda env: _linked_library(env, "nccl")),
+    _loaded("cublas", "cuBLAS", lambda env: _linked_library(env, "cublas")),
+    _whole("gpus", "hardware", "the GPUs (--gpu)", lambda env: env.gpus and all(gpu.capability for gpu in env.gpus)),
+    _whole("host.variables", "software", "the environment's variables", lambda env: env.host.variables is not None),
+    _whole("image", "software", "the image (--image)", lambda env: env.image),
+    _whole("packages_complete", "software", "the full list of packages", lambda env: env.packages_complete),
+    _whole("probe", "software", "a run of --probe", lambda env: env.probe),
+    # What was read before a what-if is not what would be there after it.
+    _whole("binaries", "software", _FILES, lambda env: env.binaries and not env.what_if),
+    _whole("damage", "software", _FILES, lambda env: env.damage and not env.what_if),
+    _whole("live", "software", _MACHINE, lambda env: env.source == "live" and not env.what_if),
 )
 FACTS = {row.name: row for row in _ROWS}
 HARDWARE = tuple(dict.fromkeys(row.part for row in _ROWS if row.half == "hardware"))
