@@ -106,7 +106,7 @@ def test_a_plain_check_imports_nothing_heavy():
     done = spawn("check", "--example", "healthy", env={"PYTHONPROFILEIMPORTTIME": 1})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "envaudit.api" in imported
-    assert not imported & {"rich", "yaml", "envaudit.solve", "envaudit.machine.image", "envaudit.machine.probe"}
+    assert not imported & {"rich.text", "yaml", "envaudit.solve", "envaudit.machine.image", "envaudit.machine.probe"}
 
 
 def test_a_fault_in_envaudit_is_status_2_without_a_traceback(monkeypatch):

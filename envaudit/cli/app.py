@@ -53,7 +53,8 @@ class _Command(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """typer keeps only an option's last value, and takes an empty one. Either would audit less than was meant."""
         values, _, given = self.make_parser(ctx).parse_args(list(args))
-        if not ctx.resilient_parsing and "help" not in values:
+        wants_help = any(each.is_eager for each in given)
+        if not wants_help and not ctx.resilient_parsing:
             for option in [each for each in given if isinstance(each, TyperOption)]:
                 name, value = option.opts[0], values[option.name or ""]
                 if isinstance(value, str) and given.count(option) > 1:
