@@ -1,21 +1,22 @@
 """The published torch builds that could stand in an environment, and what each machine and package allows of them.
 
-This only spares the audit hopeless candidates, with the rules' own functions. The audit has the last word.
+The constraints only spare the audit hopeless candidates, by the functions that the rules call. The audit decides.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from envaudit.knowledge.build import Variant, platform
+from envaudit.knowledge.compatibility import Service, cudnn_that_dropped, glibc_runs, python_runs, service
 from envaudit.knowledge.cuda import driver_runs
+from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.torch import TorchBuild, TorchRelease, release_numbers
 from envaudit.model.secrets import without_credentials
 from envaudit.model.versions import Numbers, Series, cuda_tag, dotted, series
-from envaudit.rules.case import Case, GpuGroup
-from envaudit.rules.common.coverage import Service, service
+from envaudit.rules.case import Case
 from envaudit.rules.common.driver import describe_driver, supported_cuda
 
 PYTORCH_INDEX = "https://download.pytorch.org/whl/"
@@ -98,47 +99,30 @@ def host_constraints(cases: Sequence[Case]) -> list[Constraint]:
     found = {}
     for case in cases:
         for gpu, capability in case.capabilities:
-            found[f"the {gpu.label}"] = Constraint(f"the {gpu.label}", _runs_on(case, gpu, capability))
+            name = f"the {gpu.label}"
+            found[name] = Constraint(name, cache(partial(_runs_on, capability, case.matrices)))
         if supported := supported_cuda(case):
             name = describe_driver(case)
-            found[name] = Constraint(name, _runs_under(supported), is_driver=True)
+            found[name] = Constraint(name, partial(_runs_under, supported), is_driver=True)
     constraints, env = list(found.values()), cases[0].env
     if python := series(env.python.version):
-        name = f"Python {dotted(python)}"
-        constraints.append(Constraint(name, lambda each: each.release.python_min <= python <= each.release.python_max))
+        constraints.append(Constraint(f"Python {dotted(python)}", lambda each: python_runs(python, each.release)))
     if glibc := series(env.host.glibc):
-        constraints.append(Constraint(f"glibc {dotted(glibc)}", lambda each: (each.release.glibc or glibc) <= glibc))
+        constraints.append(Constraint(f"glibc {dotted(glibc)}", lambda each: glibc_runs(glibc, each.release.glibc)))
     return constraints
 
 
-def _runs_on(case: Case, gpu: GpuGroup, capability: Series) -> Callable[[Candidate], bool]:
-    answers: dict[Variant, bool] = {}
-
-    @cache
-    def cudnn_runs(version: str) -> bool:
-        return _cudnn_runs(case, version, capability)
-
-    def runs(candidate: Candidate) -> bool:
-        if not candidate.build or not cudnn_runs(candidate.build.cudnn):
-            return False
-        variant = Variant(candidate.build.cuda, candidate.build.architectures)
-        if variant not in answers:
-            toolkit = case.matrices.cuda.get(variant.cuda)
-            knows_gpu = not toolkit or toolkit.targets(capability)
-            answers[variant] = knows_gpu and service(case, variant, capability) == Service.CUBIN
-        return answers[variant]
-
-    return runs
+def _runs_on(capability: Series, matrices: Matrices, candidate: Candidate) -> bool:
+    """With kernels of its own, and with a CUDA and a cuDNN that support the GPU."""
+    build, toolkit = candidate.build, matrices.cuda.get(candidate.cuda)
+    if not build or (toolkit and not toolkit.targets(capability)):
+        return False
+    has_kernels = service(Variant(build.cuda, build.architectures), capability, matrices) == Service.CUBIN
+    return has_kernels and not cudnn_that_dropped(build.cudnn, capability, matrices)
 
 
-def _cudnn_runs(case: Case, version: str, capability: Series) -> bool:
-    lines = case.matrices.cudnn
-    line = max((each for each in lines if each <= (series(version) or (0, 0))), default=None)
-    return not line or capability >= lines[line].lowest_capability
-
-
-def _runs_under(supported: Series) -> Callable[[Candidate], bool]:
-    return lambda candidate: not candidate.cuda or driver_runs(supported, candidate.cuda)
+def _runs_under(supported: Series, candidate: Candidate) -> bool:
+    return not candidate.cuda or driver_runs(supported, candidate.cuda)
 
 
 def allowed(candidates: Sequence[Candidate], constraints: Sequence[Constraint]) -> list[Candidate]:

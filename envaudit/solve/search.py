@@ -21,7 +21,7 @@ from envaudit.solve import builds
 from envaudit.solve.asked import honours
 from envaudit.solve.builds import Candidate, Constraint
 from envaudit.solve.change import VARIABLE_ACTIONS, Change, apply, installs, key_of
-from envaudit.solve.drivers import drivers_to_try, is_unsuited
+from envaudit.solve.drivers import drivers_to_try, needs_new_driver
 from envaudit.solve.packages import (
     FOLLOWERS,
     Pin,
@@ -106,7 +106,7 @@ class Search:
             return self.targets
         targets = self.targets or [Target("this host")]
         return [
-            replace(target, driver=Driver(driver), own=False) if is_unsuited(case, int(driver)) else target
+            replace(target, driver=Driver(driver), own=False) if needs_new_driver(case, int(driver)) else target
             for target, case in zip(targets, self.cases, strict=True)
         ]
 

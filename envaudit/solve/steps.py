@@ -15,7 +15,7 @@ from envaudit.solve.asked import with_what_if
 from envaudit.solve.builds import is_private
 from envaudit.solve.change import VARIABLE_ACTIONS, Change, installs, uninstalls, variables_after
 from envaudit.solve.declared import is_declared, lines_to_change
-from envaudit.solve.drivers import driver_span, is_unsuited
+from envaudit.solve.drivers import last_driver, needs_new_driver
 from envaudit.solve.installers import Installer
 from envaudit.solve.packages import followers
 from envaudit.solve.search import Search
@@ -96,8 +96,8 @@ def _cautions(change: Change, case: Case) -> list[str]:
 
 
 def _driver_lines(branch: str, cases: Sequence[Case]) -> list[str]:
-    changed = [case for case in cases if is_unsuited(case, int(branch))]
-    last = min(filter(None, (driver_span(case)[1] for case in changed)), default=None)
+    changed = [case for case in cases if needs_new_driver(case, int(branch))]
+    last = last_driver(changed)
     which = branch + ("" if last == int(branch) else f" or newer (up to {last})" if last else " or newer")
     names = ", ".join(case.env.target or "" for case in changed) if cases[1:] else ""
     where = " on Windows, not inside WSL," if cases[0].env.host.os == "wsl" else f" on {names}" if names else ""

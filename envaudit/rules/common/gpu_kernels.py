@@ -1,11 +1,11 @@
 """torch's kernels, and its CUDA, against each GPU."""
 
 from envaudit.knowledge.build import Variant
+from envaudit.knowledge.compatibility import Service, service
 from envaudit.model.architectures import describe, sm
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case, GpuGroup
-from envaudit.rules.common.coverage import Service, service
 
 NO_KERNEL_IMAGE = Prediction(
     "CUDA error: no kernel image is available for execution on the device",
@@ -56,5 +56,5 @@ def on_ptx_alone(case: Case) -> list[GpuGroup]:
     return [
         gpu
         for gpu, capability in case.capabilities
-        if {service(case, variant, capability) for variant in case.build.variants} == {Service.PTX}
+        if {service(variant, capability, case.matrices) for variant in case.build.variants} == {Service.PTX}
     ]

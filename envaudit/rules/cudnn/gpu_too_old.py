@@ -1,6 +1,6 @@
+from envaudit.knowledge.compatibility import cudnn_that_dropped
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Prediction
-from envaudit.model.versions import series
 from envaudit.rules.case import Case, labels
 from envaudit.rules.common.coverage import served
 from envaudit.rules.common.cudnn import ARCH_MISMATCH, CHECK, dotted_version
@@ -26,14 +26,14 @@ def gpu_too_old(case: Case) -> Outcomes:
     """Turing (capability 7.5) is the oldest generation that cuDNN 9.11 and later run on. torch 2.10 and later refuse
     cuDNN if any visible GPU is older, even where the job uses only the newer ones.
     """
-    version, lines = dotted_version(case.env.cudnn.version) or _certainly_at_least(case), case.matrices.cudnn
-    line = max((each for each in lines if each <= (series(version) or (0, 0))), default=None)
-    if not version or not line or case.build.accelerator not in (None, "cuda") or case.is_absent("torch"):
+    version = dotted_version(case.env.cudnn.version) or _certainly_at_least(case)
+    if not version or case.build.accelerator not in (None, "cuda") or case.is_absent("torch"):
         return
-    lowest = lines[line].lowest_capability
-    gpus = [gpu for gpu, has in case.capabilities if has < lowest]
-    if not gpus:
+    dropped = {gpu: line for gpu, has in case.capabilities if (line := cudnn_that_dropped(version, has, case.matrices))}
+    if not dropped:
         return
+    gpus = list(dropped)
+    lowest = dropped[gpus[0]].lowest_capability
     major, minor, patch = release_numbers(version)
     number = major * 10000 + minor * 100 + patch
     text = f"RuntimeError: cuDNN version {number} is not compatible with devices with SM < 7.5."

@@ -1,4 +1,4 @@
-from envaudit.knowledge.cuda import BRANCH_WIDTH
+from envaudit.knowledge.compatibility import driver_dropped
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case, labels
@@ -29,8 +29,8 @@ def dropped_gpu(case: Case) -> Outcomes:
     if not branch or (has_started and not case.driver_is_assumed):
         return
     for gpu, capability in case.capabilities:
-        last = case.matrices.gpus.last_driver(capability)
-        if last and branch[0] >= last + 2 * BRANCH_WIDTH:
+        if driver_dropped(branch[0], capability, case.matrices):
+            last = case.matrices.gpus.last_driver(capability)
             summary = f"{describe_driver(case).capitalize()} no longer supports {labels([gpu])}"
             evidence = [f"{gpu}, for which {last} is the last driver branch"]
             yield Hit("error", summary, evidence, remedy=f"Install a driver of branch {last}.", cause="driver-gpu")

@@ -1,3 +1,4 @@
+from envaudit.knowledge.compatibility import first_toolkit
 from envaudit.model.versions import dotted, numbers
 from envaudit.rules.case import Case
 from envaudit.rules.common.driver import NO_DEVICES, describe_driver
@@ -20,7 +21,7 @@ def older_than_gpu(case: Case) -> Outcomes:
     if not case.driver_is_assumed or not branch:
         return
     for gpu, capability in case.capabilities:
-        first = case.matrices.cuda.get(case.matrices.gpus.first_cuda(capability))
+        first = first_toolkit(capability, case.matrices)
         model = case.matrices.gpus.find(gpu.name)
         if first and branch[0] < first.branch and not (model and model.kind == "jetson"):
             summary = f"{describe_driver(case).capitalize()} predates the {gpu.label}"

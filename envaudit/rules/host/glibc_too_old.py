@@ -1,6 +1,7 @@
 import re
 
 from envaudit.knowledge.build import is_yet_to_install
+from envaudit.knowledge.compatibility import glibc_runs
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
@@ -23,7 +24,7 @@ def wheel_needs_glibc(case: Case) -> Outcomes:
     needed = min(((int(match[1]), int(match[2])) for match in tagged), default=None)
     if not needed and release and is_yet_to_install(case.env) and case.env.torch.installer == "pip":
         needed = release.glibc
-    if glibc and needed and glibc < needed and not case.loads("torch"):
+    if glibc and needed and not glibc_runs(glibc, needed) and not case.loads("torch"):
         evidence = [f"the wheel of {case.torch_name} needs glibc {dotted(needed)}", f"this system has {dotted(glibc)}"]
         predicts = [NO_DISTRIBUTION, OLD_GLIBC] if is_yet_to_install(case.env) else [OLD_GLIBC]
         summary, remedy = (

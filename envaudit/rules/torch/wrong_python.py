@@ -1,6 +1,7 @@
 import re
 
 from envaudit.knowledge.build import is_yet_to_install
+from envaudit.knowledge.compatibility import python_runs
 from envaudit.model.findings import Severity
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
@@ -27,7 +28,7 @@ def wrong_python(case: Case) -> Outcomes:
         evidence = [f"{case.torch_name} was built for Python {'.'.join(min(built))}"]
         predicts = [NO_DISTRIBUTION if is_yet_to_install(case.env) else NO_C_EXTENSION]
         yield Hit("error", summary, evidence, predicts, cause="load:torch", package="torch", from_files=True)
-    elif release and is_yet_to_install(case.env) and not release.python_min <= python <= release.python_max:
+    elif release and is_yet_to_install(case.env) and not python_runs(python, release):
         span = f"{dotted(release.python_min)} to {dotted(release.python_max)}"
         severity: Severity = "warning" if case.env.torch.installer == "conda" else "error"
         evidence = [f"{case.torch_name} has wheels for Python {span}"]
