@@ -75,7 +75,12 @@ class Answer(NamedTuple):
             return [each.as_need for each in unknown]
         if any(_outcomes(self.rule, each)[0] for each in _builds(self.case)):
             return ["the CUDA that torch was built with"]
-        return [f"{place}, which was not read: {why}" for place, why in env.unread.items()]
+        return unread(self.case)
+
+
+def unread(case: Case) -> list[str]:
+    """Any fault may lie in these places, so nothing is clear while there is one. Each completes "It needs ..."."""
+    return [f"{place}, which was not read: {why}" for place, why in case.env.unread.items()]
 
 
 def judge(rule: Rule, case: Case) -> Answer:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from inspect import cleandoc
 from typing import NamedTuple
 
+from envaudit.knowledge.facts import PACKAGE
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.location import Location
 from envaudit.rules.case import Case
@@ -78,6 +79,12 @@ class Rule(NamedTuple):
     @property
     def why(self) -> str:
         return cleandoc(self.test.__doc__ or "")
+
+    def narrowed_to(self, error: str) -> "Rule":
+        """An error that names some of the packages which the rule needs does not turn on the others."""
+        packages = [name for name in self.needs if name.startswith(PACKAGE)]
+        others = [name for name in packages if name.removeprefix(PACKAGE) not in error.lower()]
+        return self if others == packages else self._replace(needs=[name for name in self.needs if name not in others])
 
 
 def pytorch_issue(number: int) -> str:
