@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from envaudit import api
 from envaudit.explain import explain
-from envaudit.explain.candidates import all_suspects, rule_id
-from envaudit.explain.prefilter import Sieve
+from envaudit.explain.candidates import all_candidates, rule_id
+from envaudit.explain.prefilter import Prefilter
 from envaudit.knowledge import load_knowledge
 from envaudit.model.errors import InputError
 from envaudit.text import logs
@@ -43,12 +43,12 @@ def statuses(explanation):
 
 
 def test_every_symptom_leads_back_to_its_rule_or_entry():
-    pairs = [(suspect, symptom.text) for suspect in all_suspects(KNOWLEDGE) for symptom in suspect.symptoms]
-    sieve = Sieve([symptom.regex for suspect in all_suspects(KNOWLEDGE) for symptom in suspect.symptoms])
-    for index, (suspect, text) in enumerate(pairs):
-        assert any(index in kept for _, _, kept in sieve.sift(" ".join(text.split()))), (suspect.id, text)
-    for suspect, text in pairs[::12]:
-        assert rule_id(suspect) in rules(explained(text)), text
+    pairs = [(candidate, symptom.text) for candidate in all_candidates(KNOWLEDGE) for symptom in candidate.symptoms]
+    prefilter = Prefilter([symptom.regex for candidate in all_candidates(KNOWLEDGE) for symptom in candidate.symptoms])
+    for index, (candidate, text) in enumerate(pairs):
+        assert any(index in kept for _, _, kept in prefilter.filter(" ".join(text.split()))), (candidate.id, text)
+    for candidate, text in pairs[::12]:
+        assert rule_id(candidate) in rules(explained(text)), text
 
 
 @pytest.mark.parametrize(
@@ -175,8 +175,8 @@ PATTERNS = st.recursive(
 
 @settings(derandomize=True, deadline=None, max_examples=300)
 @given(PATTERNS, st.lists(st.text("aAbB1: 错É", max_size=8), min_size=10, max_size=20))
-def test_the_sieve_drops_no_line_that_matches(pattern, lines):
-    kept = {index for index, _, _ in Sieve([pattern]).sift("\n".join(lines))}
+def test_the_prefilter_drops_no_line_that_matches(pattern, lines):
+    kept = {index for index, _, _ in Prefilter([pattern]).filter("\n".join(lines))}
     assert kept >= {index for index, line in enumerate(lines) if re.search(pattern, line, re.I)}
 
 

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 
-from envaudit.explain.candidates import PossibleCause, Symptom, all_suspects, rule_id, symptoms_of
-from envaudit.explain.causes import Lead, causes_of, foretold, leads
-from envaudit.explain.first_error import Story, log_line, story_of
+from envaudit.explain.candidates import Candidate, Symptom, all_candidates, rule_id, symptoms_of
+from envaudit.explain.causes import Lead, causes_of, leads, predicted
+from envaudit.explain.first_error import FirstError, find_first_error, log_line
 from envaudit.explain.lines import Kind
 from envaudit.explain.scan import Event, Scanner
 from envaudit.explain.summary import assumptions, next_steps, summary
@@ -30,28 +30,28 @@ def explain(text: str | Iterable[str], knowledge: Knowledge, *, report: Report |
     """
     case = Case(report.environment, knowledge, report.workload, report.policy.expect_gpus) if report else None
     assumed = tuple(assumptions(case.env)) if case else ()
-    suspects = all_suspects(knowledge)
+    candidates = all_candidates(knowledge)
     if isinstance(text, str):
         if not text.strip():
             raise InputError("there is nothing to explain: give an error message, an id, or --log FILE")
-        if named := [each for each in suspects if text.strip() in (each.id, rule_id(each))]:
+        if named := [each for each in candidates if text.strip() in (each.id, rule_id(each))]:
             causes = tuple(causes_of(map(Lead, named), case))
             return Explanation(causes[0].title, causes, environment=case.env if case else None, assumed=assumed)
-    symptoms = symptoms_of(suspects)
+    symptoms = symptoms_of(candidates)
     events = _scan_message(text, symptoms) if isinstance(text, str) else Scanner(symptoms).scan(text)
-    story = story_of(events)
+    first = find_first_error(events)
     judged = causes_of(
-        [*leads(story.telling, story.warnings), *foretold(story.failure or story.telling[:1], report)], case
+        [*leads(first.evidence, first.warnings), *predicted(first.failure or first.evidence[:1], report)], case
     )
     causes = tuple(each for each in judged if each.status != "ruled-out")
-    steps = list(next_steps(story.error, judged, report))
+    steps = next_steps(first.error, judged, report)
     return Explanation(
-        summary=summary(story.error, judged, report),
+        summary=summary(first.error, judged, report),
         causes=causes,
         ruled_out=tuple(each for each in judged if each.status == "ruled-out"),
-        error=log_line(story.error) if story.error else None,
-        also=tuple(log_line(each) for each in _others(events, story)),
-        next_steps=tuple(dict.fromkeys([*_similar_ids(text, suspects), *steps])),
+        error=log_line(first.error) if first.error else None,
+        also=tuple(log_line(each) for each in _others(events, first)),
+        next_steps=tuple(dict.fromkeys([*_similar_ids(text, candidates), *steps])),
         environment=case.env if case else None,
         notices=(*_timeouts(symptoms), *knowledge.notices),
         assumed=assumed,
@@ -62,29 +62,29 @@ def _scan_message(text: str, symptoms: Sequence[Symptom]) -> list[Event]:
     """A short message that fits nothing may have been wrapped by a terminal, or copied from a line of source."""
     scanner = Scanner(symptoms)
     events = scanner.scan([text])
-    if not any(each.clues for each in events) and len(events) < 2 and text.count("\n") < _WRAPPED_LINES:
+    if not any(each.matches for each in events) and len(events) < 2 and text.count("\n") < _WRAPPED_LINES:
         unwrapped = " ".join(text.split()).removeprefix("raise ")
         again = Scanner(symptoms).scan([unwrapped]) if unwrapped != text and "Traceback" not in text else []
-        if any(each.clues for each in again):
+        if any(each.matches for each in again):
             return again
     return events
 
 
-def _others(events: Sequence[Event], story: Story) -> list[Event]:
+def _others(events: Sequence[Event], first: FirstError) -> list[Event]:
     others = [
-        each for each in events if each is not story.error and not (story.error and story.error.includes(each.text))
+        each for each in events if each is not first.error and not (first.error and first.error.includes(each.text))
     ]
-    telling_first = sorted(others, key=lambda each: (not each.clues, each.reading.kind is Kind.ECHO))
-    return sorted(telling_first[:_MOST_OTHER_LINES], key=lambda each: each.line)
+    known_first = sorted(others, key=lambda each: (not each.matches, each.reading.kind is Kind.ECHO))
+    return sorted(known_first[:_MOST_OTHER_LINES], key=lambda each: each.line)
 
 
-def _similar_ids(text: object, suspects: Sequence[PossibleCause]) -> Iterator[str]:
+def _similar_ids(text: object, candidates: Sequence[Candidate]) -> Iterator[str]:
     if isinstance(text, str) and re.fullmatch(_ID, text.strip()):
-        close = get_close_matches(text.strip(), {each.id for each in suspects}, cutoff=0.7)
+        close = get_close_matches(text.strip(), {each.id for each in candidates}, cutoff=0.7)
         yield "No rule or entry has this id." + (f" The nearest: {', '.join(close)}." if close else "")
 
 
 def _timeouts(symptoms: Sequence[Symptom]) -> Iterator[str]:
     for symptom in symptoms:
         if symptom.timed_out:
-            yield f"Entry {symptom.suspect.id}: its regex took too long, and was left out of the rest of the search"
+            yield f"Entry {symptom.candidate.id}: its regex took too long, and was left out of the rest of the search"

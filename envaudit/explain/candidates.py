@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from envaudit.explain.prefilter import Words, shape
@@ -12,27 +13,31 @@ from envaudit.knowledge.entries import Entry, SafePattern
 from envaudit.rules.engine import all_rules
 from envaudit.rules.rule import Rule
 
-PossibleCause = Rule | Entry
+Candidate = Rule | Entry
+_FILLER = frozenset({b"runtimeerror", b"importerror", b"oserror", b"userwarning", b"modulenotfounderror", b"error"})
 
 
-def all_suspects(knowledge: Knowledge) -> list[PossibleCause]:
+def all_candidates(knowledge: Knowledge) -> list[Candidate]:
     return [*all_rules().values(), *knowledge.entries]
 
 
-def rule_id(suspect: PossibleCause) -> str:
-    return suspect.id if isinstance(suspect, Rule) else suspect.rule
+def rule_id(candidate: Candidate) -> str:
+    return candidate.id if isinstance(candidate, Rule) else candidate.rule
 
 
 class Symptom:
-    """One pattern of one suspect."""
+    """One pattern of one candidate."""
 
-    def __init__(self, suspect: PossibleCause, position: int, regex: str) -> None:
-        self.suspect = suspect
+    def __init__(self, candidate: Candidate, position: int, regex: str) -> None:
+        self.candidate = candidate
         self.position = position
-        """A suspect's likeliest symptom comes first."""
+        """A candidate's likeliest symptom comes first."""
         self.regex = regex
-        self._limited = SafePattern(regex) if isinstance(suspect, Entry) and not suspect.bundled else None
-        self._compiled: re.Pattern[str] | None = None
+        self._limited = SafePattern(regex) if isinstance(candidate, Entry) and not candidate.bundled else None
+
+    @cached_property
+    def _compiled(self) -> re.Pattern[str]:
+        return re.compile(self.regex, re.I)
 
     @property
     def timed_out(self) -> bool:
@@ -41,16 +46,15 @@ class Symptom:
     def search(self, text: str) -> tuple[int, int] | None:
         if self._limited:
             return self._limited.search(text)
-        self._compiled = self._compiled or re.compile(self.regex, re.I)
         found = self._compiled.search(text)
         return found.span() if found else None
 
 
-def symptoms_of(suspects: Iterable[PossibleCause]) -> list[Symptom]:
-    return [Symptom(each, *pair) for each in suspects for pair in enumerate(text.regex for text in each.symptoms)]
+def symptoms_of(candidates: Iterable[Candidate]) -> list[Symptom]:
+    return [Symptom(each, position, text.regex) for each in candidates for position, text in enumerate(each.symptoms)]
 
 
-class Clue(NamedTuple):
+class Match(NamedTuple):
     """A symptom that a line shows."""
 
     symptom: Symptom
@@ -59,10 +63,7 @@ class Clue(NamedTuple):
     """How much of the line the pattern spells out. What a wildcard covers is not counted."""
 
 
-def weigh(ways: Sequence[Words], line: str) -> int:
+def weigh(alternatives: Sequence[Words], line: str) -> int:
     letters = shape(line)
-    fitting = (way for way in ways if all(word in letters for word in way if not word.isdigit()))
-    return max((sum(len(word) for word in way if word.strip(b":") not in _FILLER) for way in fitting), default=0)
-
-
-_FILLER = frozenset({b"runtimeerror", b"importerror", b"oserror", b"userwarning", b"modulenotfounderror", b"error"})
+    fitting = (words for words in alternatives if all(word in letters for word in words if not word.isdigit()))
+    return max((sum(len(word) for word in words if word.strip(b":") not in _FILLER) for words in fitting), default=0)

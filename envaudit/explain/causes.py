@@ -1,4 +1,4 @@
-"""Ranking suspects, and putting each into words."""
+"""Ranking candidates, and putting each into words."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from envaudit.explain.candidates import PossibleCause, rule_id
+from envaudit.explain.candidates import Candidate, Symptom, rule_id
 from envaudit.explain.scan import Event
 from envaudit.explain.verify import Verification, verify
 from envaudit.knowledge.entries import Entry, SafePattern, components
@@ -19,47 +19,51 @@ from envaudit.rules.rule import Rule
 
 _STATUS_ORDER = {"ruled-in": 0, "possible": 1, "undecided": 1, "ruled-out": 2}
 _HEAD_START = 12
-"""In letters matched. The main symptom of a rule that concerns every job has it over other rules, they over entries,
-which hold for few environments, and those over a site's."""
+"""In letters matched, for each step of `_generality`."""
 
 
 class Lead(NamedTuple):
-    """A suspect, and the line that points to it."""
+    """A candidate, and the line that points to it."""
 
-    suspect: PossibleCause
+    candidate: Candidate
     event: Event | None = None
 
 
 def leads(events: Sequence[Event], warnings: Sequence[Event] = ()) -> list[Lead]:
     """Likeliest first: by the most specific match, and then those that a warning in the log backs up."""
-    warned = {id(clue.symptom.suspect) for event in warnings for clue in event.clues}
+    warned = {id(match.symptom.candidate) for event in warnings for match in event.matches}
     scored = []
     for event in events:
-        for clue in event.clues:
-            suspect = clue.symptom.suspect
-            is_rule = isinstance(suspect, Rule)
-            is_main = clue.symptom.position == 0
-            standing = 2 + (suspect.decisive and is_main) if isinstance(suspect, Rule) else int(suspect.bundled)
-            symptoms_shown = sum(each.symptom.suspect is suspect for each in event.clues)
-            weight = clue.weight + symptoms_shown + _HEAD_START * standing
-            of_the_job = isinstance(suspect, Entry) and suspect.blame != "install"
-            order = (id(suspect) not in warned, of_the_job, -weight, not is_rule, clue.symptom.position)
-            scored.append((order, Lead(suspect, event)))
+        for match in event.matches:
+            candidate = match.symptom.candidate
+            is_rule = isinstance(candidate, Rule)
+            symptoms_shown = sum(each.symptom.candidate is candidate for each in event.matches)
+            weight = match.weight + symptoms_shown + _HEAD_START * _generality(match.symptom)
+            of_the_job = isinstance(candidate, Entry) and candidate.blame != "install"
+            order = (id(candidate) not in warned, of_the_job, -weight, not is_rule, match.symptom.position)
+            scored.append((order, Lead(candidate, event)))
     best: dict[int, Lead] = {}
     for _, lead in sorted(scored, key=lambda pair: pair[0]):
-        best.setdefault(id(lead.suspect), lead)
+        best.setdefault(id(lead.candidate), lead)
     ranked = list(best.values())
-    general = next((index for index, lead in enumerate(ranked) if isinstance(lead.suspect, Rule)), 0)
+    general = next((index for index, lead in enumerate(ranked) if isinstance(lead.candidate, Rule)), 0)
     if general > 1:  # however many special cases fit, the general one stays in view
         ranked.insert(1, ranked.pop(general))
     return ranked
 
 
-def foretold(failure: Sequence[Event], report: Report | None) -> list[Lead]:
+def _generality(symptom: Symptom) -> int:
+    """The main symptom of a rule that concerns every job, then other rules, then bundled entries, then a site's."""
+    if isinstance(symptom.candidate, Rule):
+        return 3 if symptom.candidate.decisive and symptom.position == 0 else 2
+    return 1 if symptom.candidate.bundled else 0
+
+
+def predicted(failure: Sequence[Event], report: Report | None) -> list[Lead]:
     """The rules whose findings predict this very text, which may name a file or a symbol that no symptom could."""
     if report is None:
         return []
-    rules = {rule.id: rule for rule in all_rules().values()}
+    rules = all_rules()
     return [
         Lead(rules[finding.rule], event)
         for event in failure
@@ -71,11 +75,11 @@ def foretold(failure: Sequence[Event], report: Report | None) -> list[Lead]:
 def causes_of(ranked: Iterable[Lead], case: Case | None) -> list[Cause]:
     """One for each rule id. With an environment, those ruled in come first and those ruled out last."""
     causes = []
-    for suspect, event in ranked:
-        ruling = verify(suspect, case, event.text if event else "") if case else Verification("possible")
-        cause = _of_rule(suspect, ruling) if isinstance(suspect, Rule) else _of_entry(suspect, case)
+    for candidate, event in ranked:
+        verification = verify(candidate, case, event.text if event else "") if case else Verification("possible")
+        cause = _of_rule(candidate, verification) if isinstance(candidate, Rule) else _of_entry(candidate, case)
         line = event.line if event else None
-        causes.append(replace(cause, status=ruling.status, evidence=ruling.evidence, line=line))
+        causes.append(replace(cause, status=verification.status, evidence=verification.evidence, line=line))
     causes.sort(key=lambda cause: _STATUS_ORDER[cause.status])
     kept: list[Cause] = []
     for cause in causes:
@@ -96,8 +100,8 @@ def _with_entry(cause: Cause, same: Cause) -> Cause:
     return replace(cause, entries=entries, dead_ends=dead_ends, sources=sources)
 
 
-def _of_rule(rule: Rule, ruling: Verification) -> Cause:
-    hit = ruling.hit
+def _of_rule(rule: Rule, verification: Verification) -> Cause:
+    hit = verification.hit
     return Cause(
         rule=rule.id,
         title=rule.title,

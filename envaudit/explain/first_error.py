@@ -64,9 +64,11 @@ _JOB_FAULTS = (
 )
 
 
-class Story(NamedTuple):
+class FirstError(NamedTuple):
+    """The error that ended the job, and the lines that go with it."""
+
     error: Event | None
-    telling: list[Event]
+    evidence: list[Event]
     """The lines whose symptoms name the causes."""
     warnings: list[Event]
     """The known warnings, and known errors that did not end the job, that came before the error."""
@@ -74,37 +76,37 @@ class Story(NamedTuple):
     """The error, with the rest of its message and of its chain."""
 
 
-def story_of(events: Sequence[Event]) -> Story:
+def find_first_error(events: Sequence[Event]) -> FirstError:
     first = _first_real_error(events)
     if first is None:
         warnings = [each for each in events if each.reading.kind is Kind.WARNING]
-        return Story(warnings[0] if warnings else None, warnings, [])
-    failure = [first, *(each for each in first.sequels if first.survived or not _is_handled(each))]
+        return FirstError(warnings[0] if warnings else None, warnings, [])
+    failure = [first, *(each for each in first.follow_ups if first.survived or not _is_handled(each))]
     if first.reading.kind is Kind.ECHO:
         failure = [each for each in events if each.reading.kind is Kind.ECHO]
-    error = _most_telling(first)
-    warnings = [each for each in events if each.clues and each.line <= first.last_line and each not in failure]
+    error = _most_specific(first)
+    warnings = [each for each in events if each.matches and each.line <= first.last_line and each not in failure]
     warnings = [each for each in warnings if each.reading.kind is not Kind.ECHO]
     if job_fault(error):  # whatever follows a failed assertion is its consequence
-        return Story(error, [error], [], [error])
-    if any(each.clues for each in failure):
-        foretelling = [each for each in warnings if _families([each]) & _families(failure)]
-        return Story(error, failure + foretelling, warnings, failure)
+        return FirstError(error, [error], [], [error])
+    if any(each.matches for each in failure):
+        related = [each for each in warnings if _families([each]) & _families(failure)]
+        return FirstError(error, failure + related, warnings, failure)
     unexplained = error.reading.kind is Kind.ECHO or is_about_the_gpu(error)
-    return Story(error, warnings if unexplained else [], [], failure)
+    return FirstError(error, warnings if unexplained else [], [], failure)
 
 
 def _first_real_error(events: Sequence[Event]) -> Event | None:
     """The first that the job did not outlive, unless that only tells of a failure on another rank."""
-    sequels = {
-        sequel
+    follow_ups = {
+        follow_up
         for each in events
-        for sequel in each.sequels
-        if each.line < sequel.line and (_is_handled(sequel) or not _is_handled(each))
+        for follow_up in each.follow_ups
+        if each.line < follow_up.line and (_is_handled(follow_up) or not _is_handled(each))
     }
-    errors = [each for each in events if each.reading.kind is Kind.ERROR and each not in sequels]
+    errors = [each for each in events if each.reading.kind is Kind.ERROR and each not in follow_ups]
     echoes = [each for each in events if each.reading.kind is Kind.ECHO]
-    last = sorted((each for each in errors if not _is_handled(each)), key=_doubt)
+    last = sorted((each for each in errors if not _is_handled(each)), key=_unlikeliness)
     if not echoes and not any(each.ranks or (each.count > 1 and not each.handled) for each in last):
         last = [each for each in last if not each.raised_again] or last  # one process, which can die only once
     if not last:
@@ -127,7 +129,7 @@ def _looks_fatal(error: Event) -> bool:
     return error.raised or error.reading.is_crash or (error.reading.is_exception and _is_known(error))
 
 
-def _doubt(error: Event) -> tuple[bool, bool]:
+def _unlikeliness(error: Event) -> tuple[bool, bool]:
     """One that was outlived before comes last, and a line that was merely logged after a traceback or a crash."""
     return error.handled and not re.search(_FAILED_KERNEL, error.text), not _looks_fatal(error)
 
@@ -139,22 +141,22 @@ def _may_have_ended_a_rank(error: Event, echo: Event) -> bool:
     return error.raised and not recurs and error.line < echo.line and (is_near or _is_known(error))
 
 
-def _most_telling(first: Event) -> Event:
+def _most_specific(first: Event) -> Event:
     """Of a chain of exceptions: the first that is recognised, else the first that was not caught and replaced."""
     chain = [first]
     while chain[-1].successor and chain[-1].successor[1] not in chain:
         chain.append(chain[-1].successor[1])
-    recognised = [each for each in chain if each.clues or job_fault(each)] or list(filter(is_about_the_gpu, chain))
+    recognised = [each for each in chain if each.matches or job_fault(each)] or list(filter(is_about_the_gpu, chain))
     uncaught = [each for each in chain if not each.successor or each.successor[0] is not Kind.HANDLING]
     return next(iter(recognised or uncaught), first)
 
 
 def _families(events: Sequence[Event]) -> set[str]:
-    return {family_of(rule_id(clue.symptom.suspect)) for event in events for clue in event.clues} - {KNOWN}
+    return {family_of(rule_id(match.symptom.candidate)) for event in events for match in event.matches} - {KNOWN}
 
 
 def _is_known(error: Event) -> bool:
-    return any(each.clues for each in (error, *error.sequels))
+    return any(each.matches for each in (error, *error.follow_ups))
 
 
 def is_about_the_gpu(event: Event) -> bool:
@@ -177,7 +179,7 @@ def log_line(event: Event) -> LogLine:
         kind=_KINDS.get(event.reading.kind, "echo"),
         count=event.count,
         ranks=tuple(sorted(event.ranks)),
-        rules=tuple(dict.fromkeys(rule_id(clue.symptom.suspect) for clue in event.clues)),
+        rules=tuple(dict.fromkeys(rule_id(match.symptom.candidate) for match in event.matches)),
         rest=tuple(rest if len(rest) <= _MOST_LINES else [*rest[:_MOST_LINES], "…"]),
         survived=_is_handled(event),
     )
@@ -189,8 +191,8 @@ def _cut(text: str) -> str:
 
 def _excerpt(event: Event) -> str:
     """The part of the line around its message. Secrets go first, so that none is cut in half and missed."""
-    focus = event.reading.start or min((clue.span[0] for clue in event.clues), default=0)
+    focus = event.reading.start or min((match.span[0] for match in event.matches), default=0)
     text = without_secrets(event.text)
     start = max(0, len(without_secrets(event.text[:focus])) - _SHOWN // 4) if len(text) > _SHOWN else 0
     shown = text[start : start + _SHOWN].strip()
-    return "…" * bool(start) + shown + "…" * (len(text) > start + _SHOWN)
+    return ("…" if start else "") + shown + ("…" if len(text) > start + _SHOWN else "")

@@ -75,7 +75,7 @@ def went_on(line: str, start: int, lines: Iterable[str]) -> bool:
     for distance, body, begins in _bodies(line[:start], lines):
         if distance == 1 and re.search(GOES_ON, body) and classify(body, known=False).kind is Kind.OTHER:
             return True
-        weight = _sign_of_life(body)
+        weight = _progress_shown(body)
         shown += min(weight, _ANY_LINE) if is_labelled and not begins else weight  # it may be another rank's
         if shown >= _ENOUGH:
             return True
@@ -89,11 +89,11 @@ def raises_again(line: str, start: int, lines: Iterable[str], message: Collectio
         kind = classify(body, known=False).kind
         if kind in (Kind.TRACEBACK, Kind.CHAIN, Kind.HANDLING, Kind.IGNORED, Kind.ASIDE):
             return has_output and kind is Kind.TRACEBACK
-        has_output = has_output or (body.strip() not in message and _sign_of_life(body) > 0)
+        has_output = has_output or (body.strip() not in message and _progress_shown(body) > 0)
     return False
 
 
-def _sign_of_life(body: str) -> int:
+def _progress_shown(body: str) -> int:
     if re.search(_BAR, body):
         return _RECORD
     if re.search(_PROGRESS, body) and not re.search(r"^\s{4}\D|Error\b", body):  # not in quoted code or a message

@@ -64,7 +64,7 @@ _RANK = r"\[(?:[Rr]ank ?|default)(\d{1,6})\]|^\s{0,5}(\d{1,5}): |\[\d+,(\d{1,6})
 
 _HEADS = r"Error:|Exception|Interrupt|(?:Assertion|NotImplemented|Memory|Runtime|Value|Type|Index|Timeout|EOF)Error"
 
-TELLTALES = (_HEADS, _NATIVE, _ECHO, *_STRUCTURE.values())
+MARKERS = (_HEADS, _NATIVE, _ECHO, *_STRUCTURE.values())
 """With case ignored, one of these matches any line that `classify` can tell something of by itself."""
 
 

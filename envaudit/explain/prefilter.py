@@ -1,7 +1,7 @@
-"""Telling, without running them, which of hundreds of patterns may match which lines of a large log.
+"""Finds the lines of a large log that each of hundreds of patterns may match, without running the patterns.
 
 A pattern can match only where its literal words are. A log's lines are mostly a few shapes with changing numbers, so
-each shape is examined once.
+words are looked for in the distinct shapes.
 """
 
 from __future__ import annotations
@@ -12,7 +12,6 @@ import string
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 Words = frozenset[bytes]
@@ -21,106 +20,83 @@ Words = frozenset[bytes]
 _parser: Any = importlib.import_module("re._parser" if sys.version_info >= (3, 11) else "sre_parse")
 _KEPT = (string.ascii_letters + ":\n").encode() + bytes(range(128, 256))
 _LETTERS = bytes(code if code in _KEPT else ord(" ") for code in range(256)).lower()
-_DIGITS = string.digits.encode()
-_HEX = b"abcdef"
-_MOST_WAYS = 48
-_REMEMBERED_BYTES = 1 << 20
+_MOST_ALTERNATIVES = 48
 
 
 def shape(text: str) -> bytes:
     """A text in lower case, with its digits dropped and a space for all punctuation but the colon."""
-    return text.encode("utf-8", "replace").translate(_LETTERS, _DIGITS)
+    return text.encode("utf-8", "replace").translate(_LETTERS, string.digits.encode())
 
 
 def required_words(pattern: str) -> list[Words]:
-    """The ways in which a pattern can match. Each holds words for the text's `shape`, and numbers for the text."""
+    """For each alternative of a pattern, the words that a text's `shape` must hold, and the numbers for the text."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            return _ways(_parser.parse(pattern))
+            return _alternatives(_parser.parse(pattern))
         except RecursionError:
             return [Words()]
 
 
-def _ways(sequence: Any) -> list[Words]:
-    ways, literal = [Words()], ""
+def _alternatives(sequence: Any) -> list[Words]:
+    found, literal = [Words()], ""
     for operation, operand in sequence:
         if operation is _parser.LITERAL:
             char = chr(operand)
             literal += char if char.isascii() or char.lower() == char.upper() else " "
             continue
         literal += " "
-        inner = _inner_ways(operation, operand)
-        if len(ways) * len(inner) <= _MOST_WAYS:
-            ways = [way | more for way in ways for more in inner]
+        inner = _inner_alternatives(operation, operand)
+        if len(found) * len(inner) <= _MOST_ALTERNATIVES:
+            found = [each | more for each in found for more in inner]
     words = shape(literal).split() + re.findall(b"[0-9]+", literal.encode("utf-8", "replace"))
-    return [way.union(words) for way in ways]
+    return [each.union(words) for each in found]
 
 
-def _inner_ways(operation: Any, operand: Any) -> list[Words]:
+def _inner_alternatives(operation: Any, operand: Any) -> list[Words]:
     if operation is _parser.BRANCH:
-        return [way for branch in operand[1] for way in _ways(branch)]
+        return [each for branch in operand[1] for each in _alternatives(branch)]
     if operation is _parser.SUBPATTERN or (operation in (_parser.MAX_REPEAT, _parser.MIN_REPEAT) and operand[0]):
-        return _ways(operand[-1])
+        return _alternatives(operand[-1])
     return [Words()]
 
 
-class _Way(NamedTuple):
+def _is_word(word: bytes) -> bool:
+    """Not a number, or what may be left of a hash: those differ from line to line."""
+    return bool(word.strip(b"0123456789abcdef"))
+
+
+class _Alternative(NamedTuple):
     pattern: int
     words: list[bytes]
-    """Longest first, as the likeliest to be missing."""
     number: str
+    """The longest that it spells out, such as an error's code. Empty if it has none."""
 
 
-class Sieve:
-    """Keeps every line that a pattern matches. Its memory is bounded."""
+class Prefilter:
+    """Keeps every line that one of the patterns matches, and few others."""
 
     def __init__(self, patterns: Sequence[str]) -> None:
-        self.ways = [required_words(pattern) for pattern in patterns]
-        self._ways = [
-            _Way(
-                index,
-                sorted((word for word in way if not word.isdigit()), key=len, reverse=True),
-                max(filter(bytes.isdigit, way), key=len, default=b"").decode(),
+        self.words = [required_words(pattern) for pattern in patterns]
+        self._alternatives = [
+            _Alternative(
+                index, list(filter(_is_word, words)), max(filter(bytes.isdigit, words), key=len, default=b"").decode()
             )
-            for index, ways in enumerate(self.ways)
-            for way in ways
+            for index, alternatives in enumerate(self.words)
+            for words in alternatives
         ]
-        self._known: dict[bytes, tuple[_Way, ...]] = {}
-        self._remembered = 0
 
-    def sift(self, text: str) -> Iterator[tuple[int, str, list[int]]]:
+    def filter(self, text: str) -> Iterator[tuple[int, str, list[int]]]:
         """The lines that some patterns may match: each one's index, its text, and those patterns' indices in order."""
         shapes = shape(text).split(b"\n")
         distinct = set(shapes)
-        if self._remembered > _REMEMBERED_BYTES:
-            self._known, self._remembered = {}, 0
-        if fresh := distinct.difference(self._known):
-            self._learn(fresh)
-        known = self._known
-        if any(map(known.__getitem__, distinct)):
-            for index, (line, ways) in enumerate(zip(text.split("\n"), map(known.__getitem__, shapes), strict=True)):
-                if ways and (patterns := [way.pattern for way in ways if way.number in line]):
-                    yield index, line, list(dict.fromkeys(patterns))
-
-    def _learn(self, fresh: set[bytes]) -> None:
-        joined = b" ".join(fresh)
-        self._remembered += len(joined)
-        self._known.update(dict.fromkeys(fresh, ()))
-        vocabulary = set(joined.split())
-        every_word = b" ".join(vocabulary)
-        but_hashes = b" ".join(word for word in vocabulary if word.strip(_HEX))
-
-        @cache
-        def is_present(word: bytes) -> bool:
-            return word in (but_hashes if word.strip(_HEX) else every_word)
-
-        @cache
-        def holders(word: bytes) -> list[bytes]:
-            return [each for each in fresh if word in each]
-
-        for way in self._ways:
-            if all(map(is_present, way.words)):
-                for each in holders(way.words[0]) if way.words else fresh:
-                    if all(word in each for word in way.words):
-                        self._known[each] += (way,)
+        vocabulary = b" ".join(filter(_is_word, set(b" ".join(distinct).split())))
+        fitting: dict[bytes, list[_Alternative]] = {}
+        for alternative in self._alternatives:
+            if all(word in vocabulary for word in alternative.words):
+                for each in distinct:
+                    if all(word in each for word in alternative.words):
+                        fitting.setdefault(each, []).append(alternative)
+        for index, (line, its_shape) in enumerate(zip(text.split("\n"), shapes, strict=True)):
+            if patterns := [each.pattern for each in fitting.get(its_shape, ()) if each.number in line]:
+                yield index, line, list(dict.fromkeys(patterns))

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise
 
-from envaudit.explain.candidates import Clue, Symptom, weigh
+from envaudit.explain.candidates import Match, Symptom, weigh
 from envaudit.explain.following import raises_again, rest_of_message, traceback_end, went_on
-from envaudit.explain.lines import GOES_ON, TELLTALES, Kind, Reading, classify, rank_of, without_colours
-from envaudit.explain.prefilter import Sieve, shape
+from envaudit.explain.lines import GOES_ON, MARKERS, Kind, Reading, classify, rank_of, without_colours
+from envaudit.explain.prefilter import Prefilter, shape
 
-_BLOCK = 1 << 18
+_BLOCK_SIZE = 1 << 18
 _WINDOW, _OVERLAP = 2000, 600
 """A long line is searched in overlapping windows, which bounds what a pattern can cost."""
 _MOST_EVENTS = {False: 50, True: 300}
@@ -34,10 +34,10 @@ class Event:
     text: str
     line: int
     reading: Reading
-    clues: list[Clue]
+    matches: list[Match]
     count: int = 0
     ranks: set[int] = field(default_factory=set)
-    sequels: list[Event] = field(default_factory=list)
+    follow_ups: list[Event] = field(default_factory=list)
     """The rest of its message, and the exceptions that were raised from it."""
     successor: tuple[Kind, Event] | None = None
     """The next exception in its chain, and how the two are joined."""
@@ -72,7 +72,7 @@ class _Rank:
     """The last marker since then."""
 
 
-class _Chunk:
+class _Block:
     """Some lines of the log, and the start of what follows them."""
 
     def __init__(self, text: str, following: str, first_line: int) -> None:
@@ -95,11 +95,11 @@ class _Chunk:
 class Scanner:
     def __init__(self, symptoms: Sequence[Symptom]) -> None:
         self._symptoms = symptoms
-        self._sieve = Sieve([*(each.regex for each in symptoms), *TELLTALES])
+        self._prefilter = Prefilter([*(each.regex for each in symptoms), *MARKERS])
         self._events: dict[object, Event] = {}
         self._kept: dict[tuple[Kind, bool], list[object]] = {}
         self._ranks: dict[int | None, _Rank] = {}
-        self._block = _Chunk("", "", 1)
+        self._block = _Block("", "", 1)
         self._endings: dict[int, int] = {}
         """The lines that end tracebacks, and where in each the exception begins."""
         self._latest: dict[Event, tuple[str, Reading, bool]] = {}
@@ -108,20 +108,22 @@ class Scanner:
     def scan(self, pieces: Iterable[str]) -> list[Event]:
         """In the order of their first lines."""
         for text, following in pairwise(chain(map(without_colours, _blocks(pieces)), [""])):
-            self._block = _Chunk(text, following, self._block.end)
-            for number, (line, candidates) in self._telling_lines():
+            self._block = _Block(text, following, self._block.end)
+            for number, (line, patterns) in self._lines_to_examine():
                 if len(line) <= _WINDOW and "\r" not in line.rstrip("\r"):
-                    self._examine(line.rstrip("\r"), number, candidates, self._endings.pop(number, None))
+                    self._examine(line.rstrip("\r"), number, patterns, self._endings.pop(number, None))
                     continue
                 self._endings.pop(number, None)
-                for _, part, fewer in self._sieve.sift("\n".join(_parts(line))):
+                for _, part, fewer in self._prefilter.filter("\n".join(_parts(line))):
                     self._examine(part, number, fewer, None)
             self._see_what_followed()
         return list(self._events.values())
 
-    def _telling_lines(self) -> list[tuple[int, tuple[str, list[int]]]]:
+    def _lines_to_examine(self) -> list[tuple[int, tuple[str, list[int]]]]:
         block = self._block
-        found = {block.first_line + index: (line, fitting) for index, line, fitting in self._sieve.sift(block.text)}
+        found = {
+            block.first_line + index: (line, fitting) for index, line, fitting in self._prefilter.filter(block.text)
+        }
         for number, (line, _) in found.items():
             prefix, marker, _ = line.rstrip("\r").rpartition("\r")[2].partition(_TRACEBACK)
             if marker and (end := traceback_end(prefix, block.after(number))):
@@ -131,13 +133,13 @@ class Scanner:
                 found.setdefault(number, (block.line(number), []))
         return sorted(found.items())
 
-    def _examine(self, line: str, number: int, candidates: Sequence[int], raised_at: int | None) -> None:
+    def _examine(self, line: str, number: int, patterns: Sequence[int], raised_at: int | None) -> None:
         spans = [
             (index, span)
-            for index in candidates
+            for index in patterns
             if index < len(self._symptoms) and (span := self._symptoms[index].search(line))
         ]
-        if not spans and raised_at is None and candidates[-1] < len(self._symptoms):
+        if not spans and raised_at is None and patterns[-1] < len(self._symptoms):
             return
         reading = classify(line, bool(spans), raised_at)
         if reading.kind in (Kind.OTHER, Kind.SOURCE):
@@ -185,8 +187,10 @@ class Scanner:
             if len(kept) >= _MOST_EVENTS[known]:
                 self._forget_one(kept)
             kept.append(key)
-            clues = [Clue(self._symptoms[index], span, weigh(self._sieve.ways[index], line)) for index, span in spans]
-            self._events[key] = Event(line, number, reading, clues, rest=rest)
+            matches = [
+                Match(self._symptoms[index], span, weigh(self._prefilter.words[index], line)) for index, span in spans
+            ]
+            self._events[key] = Event(line, number, reading, matches, rest=rest)
         return self._events[key]
 
     def _forget_one(self, kept: list[object]) -> None:
@@ -196,7 +200,7 @@ class Scanner:
         kept.remove(key)
         event = self._events.pop(key)
         self._latest.pop(event, None)
-        event.sequels, event.successor = [], None
+        event.follow_ups, event.successor = [], None
 
     def _link(self, event: Event, number: int, state: _Rank) -> None:
         """Make it part of its rank's current failure, or the start of a new one."""
@@ -205,8 +209,12 @@ class Scanner:
         runs_on = state.after is None and (in_message or number - state.last_line <= _MESSAGE_LINES)
         belongs = state.after in _JOINS or (runs_on and (state.open_ended or not event.reading.is_exception))
         if failure and belongs and event.reading.kind is not Kind.ECHO:
-            if event is not failure and event not in failure.sequels and len(failure.sequels) < _MOST_EVENTS[False]:
-                failure.sequels.append(event)
+            if (
+                event is not failure
+                and event not in failure.follow_ups
+                and len(failure.follow_ups) < _MOST_EVENTS[False]
+            ):
+                failure.follow_ups.append(event)
             if latest and state.after in _JOINS and event.reading.is_exception:
                 latest.successor, state.latest = (state.after, event), event
         elif event.reading.kind is Kind.ERROR:
@@ -221,10 +229,10 @@ def _blocks(pieces: Iterable[str]) -> Iterator[str]:
     held: list[str] = []
     size = 0
     for whole in pieces:
-        for start in range(0, len(whole), _BLOCK):
-            held.append(whole[start : start + _BLOCK])
+        for start in range(0, len(whole), _BLOCK_SIZE):
+            held.append(whole[start : start + _BLOCK_SIZE])
             size += len(held[-1])
-            if size >= _BLOCK:
+            if size >= _BLOCK_SIZE:
                 text = "".join(held)
                 end = text.rfind("\n", len(text) // 2) + 1
                 yield text[:end] if end else text

@@ -23,7 +23,7 @@ from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 @rule(
     "companion/other-torch",
     "A companion package was built for another torch",
-    needs=["torch.version", "packages.torchvision"],
+    needs=["torch.version", *(f"packages.{name}" for name in COMPANIONS)],
     remedy="Install the release that pairs with this torch, from the same index.",
     symptoms=[
         NMS_MISSING,
