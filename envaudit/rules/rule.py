@@ -41,6 +41,10 @@ class Hit(NamedTuple):
     rule: str | None = None
     """For a known-error entry: the id to report it under."""
 
+    def by_hand(self, step: str) -> "Hit":
+        """With `step` as its remedy, and as its one repair, which no plan can run."""
+        return self._replace(remedy=step, repairs=[Repair("manual", step)])
+
 
 class Needs(NamedTuple):
     """A rule's test lacks a fact. `what` completes "It needs ..."."""
