@@ -1,4 +1,4 @@
-"""Holding the findings' predictions against what happened when `--probe` ran."""
+"""Comparing the findings' predictions with what happened when `--probe` ran."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from envaudit.knowledge.entries.patterns import SafePattern
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.probe import ProbeStep
 from envaudit.rules.case import Case
-from envaudit.rules.common.probe import FEATURES, bearing_steps, failures
+from envaudit.rules.common.probe import FEATURES, relevant_steps, failures
 from envaudit.rules.engine import declared, depends_on
 from envaudit.rules.families import IMPORT_PACKAGE, IMPORT_TORCH, KNOWN, Trial, family_of
 
@@ -26,26 +26,26 @@ _LOAD_AT_IMPORT = ("torchvision", "torchaudio", "torchtext", "xformers", "flash-
 
 
 def confirm(findings: Sequence[Finding], case: Case) -> list[Finding]:
-    """The findings, marked where a step tested them, less the probe's own for failures that another foretold.
+    """The findings, marked where a step tested them, less the probe's own for failures that another predicted.
 
-    A refuted finding becomes a note. A confirmed one becomes as grave as the failure that it foretold.
+    A refuted finding becomes a note. A confirmed one becomes as severe as the failure that it predicted.
     """
-    steps = bearing_steps(case)
+    steps = relevant_steps(case)
     static = [_judged(finding, steps, case) for finding in findings if not _is_from_probe(finding)]
     failed_steps = {failure.summary: failure.steps for failure in failures(case)}
-    unforeseen = []
+    unpredicted = []
     for observed in filter(_is_from_probe, findings):
         failed = failed_steps[observed.summary]
         causes = [finding for finding in static if any(_explains(finding, step) for step in failed)]
         if not causes:
-            unforeseen.append(replace(observed, probe="confirmed"))
+            unpredicted.append(replace(observed, probe="confirmed"))
             continue
         cause = max(causes, key=lambda finding: RANK[finding.severity])
         # That only some jobs have an RNN or call nms is already weighed in a finding that names features.
         weighed = cause.features and cause.severity != "note" and {step.name for step in failed} <= {"rnn", "nms"}
         if RANK[cause.severity] < RANK[observed.severity] and not weighed:
             static[static.index(cause)] = replace(cause, severity=observed.severity, minor=False)
-    return static + unforeseen
+    return static + unpredicted
 
 
 def _is_from_probe(finding: Finding) -> bool:
@@ -53,7 +53,7 @@ def _is_from_probe(finding: Finding) -> bool:
 
 
 def _judged(finding: Finding, steps: Sequence[ProbeStep], case: Case) -> Finding:
-    witnesses = [step for step in steps if _foretold(finding, step)]
+    witnesses = [step for step in steps if _predicts(finding, step)]
     if witnesses:
         step = max(witnesses, key=lambda each: each.went_wrong)
         seen = f"when probed, {step.label} gave the predicted text"
@@ -70,10 +70,10 @@ def _explains(finding: Finding, step: ProbeStep) -> bool:
     """A lesser finding's warning, printed on the way to some other error, does not explain that error."""
     by_output = finding.severity == "error" or finding.package == step.package != "torch"
     last_words = "\n".join((step.output or "").splitlines()[-3:]) if step.outcome == "crashed" else None
-    return _foretold(finding, step if by_output else replace(step, output=last_words))
+    return _predicts(finding, step if by_output else replace(step, output=last_words))
 
 
-def _foretold(finding: Finding, step: ProbeStep) -> bool:
+def _predicts(finding: Finding, step: ProbeStep) -> bool:
     text = f"{step.output or ''}\n{step.text or ''}".strip()
     if not text or (step.outcome == "skipped" and step.name != "cuda") or not _is_about(finding, step):
         return False
@@ -94,7 +94,7 @@ def _is_entry(finding: Finding) -> bool:
 
 
 def _trial(finding: Finding) -> Trial | None:
-    """What tests the finding through and through; None where the probe's small steps could pass and it still hold."""
+    """What tests the finding fully; None where the probe's small steps could pass and it still hold."""
     stated = declared(finding.rule).probe
     if stated not in (None, IMPORT_TORCH, IMPORT_PACKAGE):
         return stated

@@ -14,7 +14,7 @@ from envaudit.model.architectures import sm
 from envaudit.model.snapshot import DECLARING_SOURCES, WHAT_IF, Environment, Gpu
 from envaudit.model.versions import Numbers, Series, numbers, series
 from envaudit.model.workload import Workload
-from envaudit.rules.visibility import VisibleGpus, least_offers, offer_of
+from envaudit.rules.visibility import VisibleGpus, smallest_choices, visible_gpus
 
 
 class GpuGroup(NamedTuple):
@@ -31,7 +31,7 @@ class GpuGroup(NamedTuple):
 
     def __str__(self) -> str:
         """`GPUs 0-1 are sm_120`."""
-        subject = f"GPUs {spans(self.indices)} are" if self.indices[1:] else f"GPU {self.indices[0]} is"
+        subject = f"GPUs {spans(self.indices)} are" if len(self.indices) > 1 else f"GPU {self.indices[0]} is"
         return f"{subject} {sm(self.capability) if self.capability else 'of unknown capability'}"
 
 
@@ -83,13 +83,13 @@ class Case:
         return series(self.env.driver.cuda) or self.matrices.cuda.supported_by(self.env.driver.version)
 
     @cached_property
-    def offer(self) -> VisibleGpus:
-        return offer_of(self.env, self.matrices.gpus)
+    def visible(self) -> VisibleGpus:
+        return visible_gpus(self.env, self.matrices.gpus)
 
     @cached_property
     def offered(self) -> dict[int, Gpu]:
         """The GPUs that CUDA offers or may offer, by NVML's index. The others cannot fail a job."""
-        indices = self.offer.certain | self.offer.possible
+        indices = self.visible.certain | self.visible.possible
         return {index: gpu for index, gpu in enumerate(self.env.gpus or ()) if index in indices}
 
     @cached_property
@@ -100,12 +100,12 @@ class Case:
     @cached_property
     def readings(self) -> tuple[Case, ...]:
         """Where it is not known which models CUDA offers, a case for each that it may be. Otherwise none."""
-        least = least_offers(self.env.gpus or (), self.offer)
-        if least == [self.offered.keys()]:
+        choices = smallest_choices(self.env.gpus or (), self.visible)
+        if choices == [self.offered.keys()]:
             return ()
-        cases = tuple(self.on(self.env) for _ in least)
-        for case, indices in zip(cases, least, strict=True):
-            case.offer = VisibleGpus(indices, devices=self.offer.devices)
+        cases = tuple(self.on(self.env) for _ in choices)
+        for case, indices in zip(cases, choices, strict=True):
+            case.visible = VisibleGpus(indices, devices=self.visible.devices)
         return cases
 
     @cached_property

@@ -37,8 +37,8 @@ def named_devices(value: str) -> list[int | str]:
     return named if len(set(named)) == len(named) else []
 
 
-def offer_of(env: Environment, table: GpuTable) -> VisibleGpus:
-    """Where CUDA offers none, that is a fault of its own, and the GPUs are judged as they will be once it is mended."""
+def visible_gpus(env: Environment, table: GpuTable) -> VisibleGpus:
+    """Where CUDA offers none, that is a fault of its own, and the GPUs are judged as they will be once it is fixed."""
     gpus, value = env.gpus or (), env.variable("CUDA_VISIBLE_DEVICES")
     every, count = frozenset(range(len(gpus))), env.driver.visible_gpus
     # A target's CUDA was asked outside the image, without the image's variable.
@@ -144,13 +144,13 @@ def _of_choices(gpus: Sequence[Gpu], choices: Sequence[frozenset[int]], is_count
     return VisibleGpus(certain, named - certain if len(certain) < len(choices) else frozenset(), count)
 
 
-def least_offers(gpus: Sequence[Gpu], offer: VisibleGpus) -> list[frozenset[int]]:
+def smallest_choices(gpus: Sequence[Gpu], visible: VisibleGpus) -> list[frozenset[int]]:
     """Sets of GPUs, one of which is offered at least. GPUs of one model stand for each other."""
     models: dict[object, frozenset[int]] = {}
-    for index in sorted(offer.possible):
+    for index in sorted(visible.possible):
         models[model_of(gpus[index])] = models.get(model_of(gpus[index]), frozenset()) | {index}
-    missing = 1 if any(gpu.mig for gpu in gpus) else (offer.devices or 0) - len(offer.certain)
+    missing = 1 if any(gpu.mig for gpu in gpus) else (visible.devices or 0) - len(visible.certain)
     # A model is among them where the other models are too few to make up the count.
-    if needed := [alike for alike in models.values() if len(offer.possible - alike) < missing]:
-        return [offer.certain.union(*needed)]
-    return [offer.certain | alike for alike in models.values()] or [offer.certain]
+    if needed := [alike for alike in models.values() if len(visible.possible - alike) < missing]:
+        return [visible.certain.union(*needed)]
+    return [visible.certain | alike for alike in models.values()] or [visible.certain]

@@ -1,4 +1,4 @@
-"""What stops an image on a host: the container runtime's tests, the image's own libcuda, and its machine type."""
+"""NVIDIA's container runtime: which environments it has yet to start, and how sure its tests are to be made."""
 
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
@@ -12,6 +12,19 @@ NO_DEVICE = Prediction.literal("no CUDA-capable device is detected")
 IMAGE_NEEDS_NEWER_DRIVER = "image-driver"
 _UNDER_THE_HOOK = "the host starts containers through NVIDIA's runtime hook, which tests this"
 _NOT_UNDER_CDI = "NVIDIA's runtime hook tests this; CDI, the default from Container Toolkit 1.18, does not"
+
+
+def judged_for_a_host(case: Case) -> bool:
+    """Is this an image that has yet to start there? In a container that runs, the driver's own answers tell."""
+    env = case.env
+    if env.is_image:
+        return True
+    return case.driver_is_assumed and bool(env.host.container or env.variable("NVIDIA_REQUIRE_CUDA"))
+
+
+def meets_the_runtime(case: Case) -> bool:
+    """Will NVIDIA's container runtime start it? Apptainer binds the driver's files itself."""
+    return judged_for_a_host(case) and case.env.host.container != "apptainer"
 
 
 def from_the_hook(case: Case, hit: Hit, perhaps: str) -> Hit:

@@ -12,6 +12,7 @@ from envaudit.knowledge.cuda import driver_runs
 from envaudit.model.snapshot import Image
 from envaudit.model.versions import Numbers, Series, numbers, series
 from envaudit.rules.case import Case, GpuGroup
+from envaudit.rules.common.container import judged_for_a_host, meets_the_runtime
 from envaudit.rules.common.nvidia_require import named_branches
 
 _RUNTIME_FOLDER = "/usr/local/cuda/compat"
@@ -25,19 +26,6 @@ class CompatResult(NamedTuple):
     branch: nor for this driver branch. dropped: that libcuda no longer knows this GPU."""
     detail: str = ""
     """unknown: what it needs. gpu, dropped: the GPU. branch: the branches it runs on."""
-
-
-def judged_for_a_host(case: Case) -> bool:
-    """Is this an image that has yet to start there? In a container that runs, the driver's own answers tell."""
-    env = case.env
-    if env.is_image:
-        return True
-    return case.driver_is_assumed and bool(env.host.container or env.variable("NVIDIA_REQUIRE_CUDA"))
-
-
-def meets_the_runtime(case: Case) -> bool:
-    """Will NVIDIA's container runtime start it? Apptainer binds the driver's files itself."""
-    return judged_for_a_host(case) and case.env.host.container != "apptainer"
 
 
 def forward_compatible_cuda(case: Case) -> Series | None:

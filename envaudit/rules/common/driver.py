@@ -1,4 +1,6 @@
-"""The driver's version against torch's CUDA and against the GPUs."""
+"""The driver: the CUDA that it supports, what it answers when it starts, and the errors that follow."""
+
+from enum import IntEnum
 
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series
@@ -11,6 +13,22 @@ INSUFFICIENT = Prediction(
     r"driver version is insufficient for CUDA runtime|cudaErrorInsufficientDriver",
 )
 NO_DEVICES = Prediction("No devices were found", r"\bNo devices were found")
+NO_GPUS = Prediction(
+    "RuntimeError: No CUDA GPUs are available",
+    r"No CUDA GPUs are available|no CUDA-capable device is detected|CUDA_ERROR_NO_DEVICE|no GPUs found",
+)
+CUDA_START = "cuda-start"
+"""The cause that all hits share which keep CUDA from starting."""
+
+
+class CuInit(IntEnum):
+    """The answers of `cuInit` that have a rule of their own, named as in CUDA's `CUresult`."""
+
+    STUB_LIBRARY = 34
+    NO_DEVICE = 100
+    SYSTEM_NOT_READY = 802
+    SYSTEM_DRIVER_MISMATCH = 803
+    COMPAT_NOT_SUPPORTED_ON_DEVICE = 804
 
 
 def describe_driver(case: Case) -> str:

@@ -1,4 +1,4 @@
-"""The known-error entries, held against the environment and the workload."""
+"""The known-error entries, compared with the environment and the workload."""
 
 from envaudit.knowledge.entries import Entry, Fit, Match, SafePattern, components, match
 from envaudit.model.versions import dotted

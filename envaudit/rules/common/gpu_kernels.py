@@ -1,6 +1,5 @@
 """torch's kernels, and its CUDA, against each GPU."""
 
-from envaudit.knowledge.build import Variant
 from envaudit.knowledge.compatibility import Service, service
 from envaudit.model.architectures import describe, sm
 from envaudit.model.findings import Prediction
@@ -27,6 +26,7 @@ UNSUPPORTED_TOOLCHAIN = Prediction(
     r"PTX was compiled with an unsupported toolchain|UnsupportedPtxVersion|UNSUPPORTED_PTX_VERSION"
     r"|PTX JIT compilation failed",
 )
+PRESUMED_BUILD = "its version names no build, so it is taken to be PyPI's default for Linux"
 _START_UP_WARNINGS = (
     r"sm_\w+ is not compatible\s+with the current PyTorch"
     r"|Found GPU\d+ .{1,80} which (is of (cuda|compute) capability|requires CUDA_VERSION)"
@@ -41,7 +41,8 @@ def start_up_warning(name: str, capability: Series) -> Prediction:
     return Prediction(text, _START_UP_WARNINGS)
 
 
-def what_it_has(case: Case, variants: tuple[Variant, ...]) -> str:
+def describe_build(case: Case) -> str:
+    variants = case.build.variants
     lists = {variant.architectures for variant in variants}
     if None in lists or variants[0].partial:
         toolkit = case.matrices.cuda.get(variants[0].cuda)

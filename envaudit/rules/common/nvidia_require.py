@@ -109,7 +109,7 @@ def _possible(found: Numbers, wanted: Numbers) -> list[Numbers]:
     """The version itself; for a branch, enough of its versions to give every answer that the branch can."""
     if len(found) > 1:
         return [found]
-    within = [wanted] if wanted[:1] == found and wanted[1:] else []
+    within = [wanted] if wanted[:1] == found and len(wanted) > 1 else []
     return [(*found, 0, 1), (*found, 1 << 64), *within]
 
 

@@ -1,4 +1,4 @@
-"""What went wrong when `--probe` ran. The audit drops those of these findings that another finding foretold."""
+"""What went wrong when `--probe` ran. The audit drops those of these findings that another finding predicted."""
 
 import re
 from typing import NamedTuple
@@ -44,7 +44,7 @@ def needs_gpu(step: ProbeStep) -> bool:
     return step.gpu is not None or step.name == "cuda"
 
 
-def bearing_steps(case: Case) -> list[ProbeStep]:
+def relevant_steps(case: Case) -> list[ProbeStep]:
     """The steps that say something of this case. This machine's GPUs and driver say nothing of a target's."""
     steps = list(case.env.probe or ())
     if not case.env.target:
@@ -54,7 +54,7 @@ def bearing_steps(case: Case) -> list[ProbeStep]:
 
 def failures(case: Case) -> list[Failure]:
     """By error. What follows from a device's failed kernel launch, or a package's failed import, goes with that."""
-    wrong = [step for step in bearing_steps(case) if step.went_wrong and not _is_beside_the_point(step, case)]
+    wrong = [step for step in relevant_steps(case) if step.went_wrong and not _is_irrelevant(step, case)]
     groups: dict[str, list[ProbeStep]] = {}
     for step in wrong:
         root = next((other for other in wrong if _leads_to(other, step)), step)
@@ -69,7 +69,7 @@ def _leads_to(root: ProbeStep, step: ProbeStep) -> bool:
     return root.name == "kernel" and root.gpu == step.gpu and step.name not in ("import", "numpy", "cudnn", "cuda")
 
 
-def _is_beside_the_point(step: ProbeStep, case: Case) -> bool:
+def _is_irrelevant(step: ProbeStep, case: Case) -> bool:
     """CUDA need not start where there is no GPU, and only compiling for the CPU needs C++."""
     if step.name == "cuda":
         return case.env.gpus == () and step.outcome == "failed"
@@ -97,10 +97,11 @@ def probe_hits(case: Case, family: str) -> Outcomes:
     for failure in failures(case):
         if failure.family != family:
             continue
-        first = failure.steps[0]
+        first, *others = failure.steps
         evidence = [f"{first.label}: {_headline(first)}"]
         evidence += [f"its last output: {line[:300]}" for line in (first.output or "").splitlines()[-1:]]
-        evidence += [f"also: {', '.join(step.label for step in failure.steps[1:])}"] if failure.steps[1:] else []
+        if others:
+            evidence.append(f"also: {', '.join(step.label for step in others)}")
         severity: Severity = "error" if "error" in map(_severity, failure.steps) else "warning"
         features = [FEATURES.get(step.name, step.package) for step in failure.steps]
         shown = first.outcome == "failed" and not _headline(first).startswith("WrongResult")

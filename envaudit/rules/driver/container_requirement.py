@@ -2,11 +2,11 @@ from envaudit.knowledge.cuda import driver_runs
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import dotted, numbers, series
 from envaudit.rules.case import Case, GpuGroup
-from envaudit.rules.common import cuda_compat
-from envaudit.rules.common.container import IMAGE_NEEDS_NEWER_DRIVER, MODES, VARIABLES, from_the_hook
+from envaudit.rules.common import container, cuda_compat
 from envaudit.rules.common.nvidia_require import Device, InvalidExpression, holds, named_branches, requirements
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
+_LANGUAGE = "https://github.com/NVIDIA/libnvidia-container/blob/main/src/cli/dsl.c"
 _REFUSAL = "nvidia-container-cli: requirement error: "
 _INVALID = Prediction.literal(f"{_REFUSAL}invalid expression", "requirement error: invalid expression")
 _ADVICE = ", please update your driver to a newer version, or use an earlier cuda container"
@@ -19,7 +19,7 @@ _UNSATISFIED = Prediction(f"{_REFUSAL}unsatisfied condition: cuda>=12.8{_ADVICE}
     needs=["image", "driver.version"],
     remedy="Build on a CUDA base image that the driver supports, or upgrade the driver.",
     symptoms=[_UNSATISFIED, _INVALID],
-    sources=["https://github.com/NVIDIA/libnvidia-container/blob/main/src/cli/dsl.c", VARIABLES, MODES],
+    sources=[_LANGUAGE, container.VARIABLES, container.MODES],
     decisive=True,
 )
 def container_requirement(case: Case) -> Outcomes:
@@ -28,7 +28,7 @@ def container_requirement(case: Case) -> Outcomes:
     run on. cuda-compat does not enter the test: images that carry it list the brands and branches it serves as
     alternatives. CDI, the runtime's default from Container Toolkit 1.18, skips the test, so this is an error only
     where the host is known to use the hook."""
-    if not cuda_compat.meets_the_runtime(case) or case.env.driver.container_mode == "cdi":
+    if not container.meets_the_runtime(case) or case.env.driver.container_mode == "cdi":
         return
     for name, expression in requirements(case.env.host.variables or {}).items():
         try:
@@ -37,7 +37,8 @@ def container_requirement(case: Case) -> Outcomes:
             summary = f"The container runtime cannot read {name}, and will not start the image"
             remedy = f"Correct {name}: its terms are cuda, driver, arch and brand, as in `cuda>=12.4`."
             hit = Hit("error", summary, [f"{name} holds `{term}`"], [_INVALID], remedy=remedy)
-            yield from_the_hook(case, hit, f"Some container runtimes cannot read {name}, and will not start the image")
+            perhaps = f"Some container runtimes cannot read {name}, and will not start the image"
+            yield container.from_the_hook(case, hit, perhaps)
             continue
         if False in answers.values():
             yield _refusal(case, name, expression, [gpu for gpu, answer in answers.items() if gpu and answer is False])
@@ -86,12 +87,12 @@ def _refusal(case: Case, name: str, expression: str, gpus: list[GpuGroup]) -> Hi
         f"The container runtime will not start this image: it requires {first}",
         [demand, f"the host has {', '.join(host)}"],
         [Prediction.literal(_REFUSAL + condition + (_ADVICE if first.startswith("cuda>=") else ""), condition)],
-        cause=IMAGE_NEEDS_NEWER_DRIVER,
+        cause=container.IMAGE_NEEDS_NEWER_DRIVER,
         from_files=True,
         remedy=remedy,
         repairs=[Repair("manual", f"Build on a base image that this host meets, or give the host {first}")],
     )
-    return from_the_hook(case, hit, f"Some container runtimes will not start this image: it requires {first}")
+    return container.from_the_hook(case, hit, f"Some container runtimes will not start this image: it requires {first}")
 
 
 def _runs_without_the_test(case: Case) -> bool:

@@ -1,18 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.driver_status import (
-    CUDA_CODES,
-    CUDA_COMPAT,
-    CUDA_MISMATCH,
-    CUDA_NO_DEVICE,
-    CUDA_NOT_READY,
-    CUDA_STUB,
-    CUDA_UNKNOWN,
-    NVML_MISMATCH,
-    NVML_NOT_LOADED,
-    start_error,
-    start_hit,
-)
+from envaudit.rules.common.driver import CuInit
+from envaudit.rules.driver.common import CUDA_CODES, NVML_MISMATCH, NVML_NOT_LOADED, start_hit
 from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 
@@ -23,13 +12,14 @@ UNKNOWN_ERROR = Prediction(
     r"|cuda runtime error \((30|999)\)",
 )
 INIT_ERROR = Prediction.literal("CUDA driver initialization failed, you might not have a CUDA gpu.")
-_OWN_WORDS = {3: INIT_ERROR, CUDA_UNKNOWN: UNKNOWN_ERROR}
+_OWN_WORDS = {3: INIT_ERROR, 999: UNKNOWN_ERROR}
 """Answers of cuInit that torch words itself. For the others it quotes the code and the driver's text."""
+_OS_CALL = "OS call failed or operation not supported on this OS"
 _OTHER_ANSWERS = {
     2: ("out of memory", "Lift any limit on address space (ulimit -v). Under WSL, try with fewer GPUs visible."),
     101: ("invalid device ordinal", "Name each GPU at most once in CUDA_VISIBLE_DEVICES; else see dmesg."),
     102: ("device doesn't have valid Grid license", "Give this virtual GPU its licence."),
-    304: ("OS call failed or operation not supported on this OS", None),
+    304: (_OS_CALL, None),
     500: ("named symbol not found", "Update Docker Desktop, or the NVIDIA Container Toolkit under WSL."),
     805: (
         "MPS client failed to connect to the MPS control daemon or the MPS server",
@@ -42,7 +32,7 @@ _OTHER_ANSWERS = {
 @rule(
     "driver/init-failed",
     "CUDA or NVML does not start",
-    needs=["driver.cuda_status"],
+    needs=["driver.cuda_status", "driver.nvml_status"],
     probe=GPU_WORK,
     remedy="As root, reload the nvidia_uvm module, or reboot. Restart a container that has lost its GPUs.",
     symptoms=[
@@ -52,7 +42,10 @@ _OTHER_ANSWERS = {
             r"Failed to initialize NVML: (?!Driver)|Can't initialize NVML|nvmlInit_v2_?\(\) INTERNAL ASSERT",
         ),
         INIT_ERROR,
-        start_error(304, _OTHER_ANSWERS[304][0], "OPERATING_SYSTEM"),
+        Prediction(
+            f"Unexpected error from cudaGetDeviceCount(). ... Error 304: {_OS_CALL}",
+            f"{_OS_CALL}|CUDA_ERROR_OPERATING_SYSTEM",
+        ),
     ],
     sources=[pytorch_issue(49081), pytorch_issue(43281), CUDA_CODES],
 )
@@ -61,7 +54,7 @@ def init_failed(case: Case) -> Outcomes:
     container can also lose its GPUs when the host reloads its cgroups.
     """
     cuda, nvml = case.env.driver.cuda_status, case.env.driver.nvml_status
-    if cuda and cuda not in (CUDA_STUB, CUDA_NO_DEVICE, CUDA_NOT_READY, CUDA_MISMATCH, CUDA_COMPAT):
+    if cuda and cuda not in tuple(CuInit):
         words, step = _OTHER_ANSWERS.get(cuda, (None, None))
         answer = f"{cuda}: {words}" if words else cuda
         generic = Prediction(

@@ -1,6 +1,6 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.driver_status import NO_DRIVER, TORCH_SOURCE, start_hit
+from envaudit.rules.driver.common import NO_DRIVER, TORCH_SOURCE, start_hit
 from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, rule
 
@@ -13,7 +13,7 @@ NO_LIBCUDA = Prediction(
 @rule(
     "driver/no-libcuda",
     "The driver's CUDA library is missing",
-    needs=["driver.cuda_status"],
+    needs=["driver.library", "driver.nvml_status"],
     probe=GPU_WORK,
     remedy="Install the driver's libcuda package. In a container, add compute to NVIDIA_DRIVER_CAPABILITIES.",
     symptoms=[NO_DRIVER, NO_LIBCUDA],

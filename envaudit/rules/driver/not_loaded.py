@@ -1,8 +1,9 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.driver_status import CUDA_STUB, NO_DRIVER, NO_GPUS, NVML_NOT_LOADED, TORCH_SOURCE, start_hit
+from envaudit.rules.common.driver import NO_GPUS, CuInit
+from envaudit.rules.driver.common import NO_DRIVER, NVML_NOT_LOADED, TORCH_SOURCE, start_hit
 from envaudit.rules.families import GPU_WORK
-from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.rule import Needs, Outcomes, rule
 
 NO_SMI = Prediction(
     "NVIDIA-SMI has failed because it couldn't communicate with the NVIDIA driver.",
@@ -14,7 +15,7 @@ NO_SMI = Prediction(
 @rule(
     "driver/not-loaded",
     "No NVIDIA driver is running",
-    needs=["driver.cuda_status"],
+    needs=["driver.nvml_status"],
     probe=GPU_WORK,
     remedy="Install the NVIDIA driver, or rebuild its module for the running kernel, and reboot.",
     symptoms=[NO_DRIVER, NO_SMI],
@@ -27,26 +28,27 @@ def not_loaded(case: Case) -> Outcomes:
     env = case.env
     cards = env.host.pci_gpus or {}
     # The toolkit's stub of NVML gives this answer too, whatever the driver does.
-    if env.driver.nvml_status == NVML_NOT_LOADED and env.driver.cuda_status not in (0, CUDA_STUB):
+    if env.driver.nvml_status == NVML_NOT_LOADED and env.driver.cuda_status not in (0, CuInit.STUB_LIBRARY):
         evidence, predicts = ["NVML answers: Driver Not Loaded"], [NO_GPUS, NO_SMI]
-        predicts += [NO_DRIVER] * (env.driver.cuda_status is None)
+        if env.driver.cuda_status is None:
+            predicts.append(NO_DRIVER)
     elif case.is_absent("driver") and cards and not env.target:
         evidence, predicts = ["neither libcuda nor NVML is installed"], [NO_DRIVER]
     else:
+        if case.is_absent("driver") and env.host.pci_gpus is None:
+            yield Needs("the list of the PCI bus's GPUs", listed=False)
         return
     holders = ", ".join(sorted({holder or "no driver" for holder in cards.values()}))
     evidence += [f"NVIDIA GPUs on the PCI bus: {len(cards)}, held by {holders}"] if cards else []
+    summary, step = not_loaded.title, not_loaded.remedy
     if env.host.container and holders == "nvidia":
+        summary = "This container was started without the host's GPUs"
         step = "Start the container with its GPUs: docker run --gpus all, or a nvidia.com/gpu limit in Kubernetes."
-        yield start_hit("This container was started without the host's GPUs", evidence, step, predicts)
     elif "nouveau" in holders:
-        step = "Blacklist nouveau, install the NVIDIA driver, and reboot."
-        yield start_hit("nouveau holds the GPU", evidence, step, predicts)
+        summary, step = "nouveau holds the GPU", "Blacklist nouveau, install the NVIDIA driver, and reboot."
     elif env.host.os == "wsl":
         step = "Install NVIDIA's driver in Windows, and remove any Linux driver from this distribution."
-        yield start_hit("No NVIDIA driver is running", evidence, step, predicts)
     elif env.host.pci_gpus == {}:
+        evidence.append("the PCI bus has no NVIDIA GPU")
         step = "Attach a GPU. To judge this software for another machine, name that one's with --gpu and --driver."
-        yield start_hit("No NVIDIA driver is running", [*evidence, "the PCI bus has no NVIDIA GPU"], step, predicts)
-    else:
-        yield start_hit("No NVIDIA driver is running", evidence, not_loaded.remedy, predicts)
+    yield start_hit(summary, evidence, step, predicts)

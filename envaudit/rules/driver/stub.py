@@ -1,12 +1,6 @@
 from envaudit.rules.case import Case
-from envaudit.rules.common.driver_status import (
-    CUDA_CODES,
-    CUDA_STUB,
-    library_folder,
-    loaded_library,
-    start_error,
-    start_hit,
-)
+from envaudit.rules.common.driver import CuInit
+from envaudit.rules.driver import common
 from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Outcomes, rule
 
@@ -17,13 +11,12 @@ from envaudit.rules.rule import Outcomes, rule
     needs=["driver.cuda_status"],
     probe=GPU_WORK,
     remedy="Take the toolkit's stubs folder off the library search path: it is for linking only.",
-    symptoms=[start_error(CUDA_STUB, "CUDA driver is a stub library", "STUB_LIBRARY")],
-    sources=[CUDA_CODES],
+    symptoms=[common.start_error(CuInit.STUB_LIBRARY, "CUDA driver is a stub library")],
+    sources=[common.CUDA_CODES],
 )
 def stub(case: Case) -> Outcomes:
     """The toolkit ships a libcuda that does nothing, so that programs can be linked without a driver."""
-    if case.env.driver.cuda_status == CUDA_STUB:
-        hit = start_hit(
-            "libcuda is the toolkit's stub, not the driver", ["cuInit answers 34", *loaded_library(case)], stub.remedy
-        )
-        yield hit._replace(repairs=library_folder(case) or hit.repairs)
+    if case.env.driver.cuda_status == CuInit.STUB_LIBRARY:
+        evidence = ["cuInit answers 34", *common.loaded_versions(case)]
+        hit = common.start_hit("libcuda is the toolkit's stub, not the driver", evidence, stub.remedy)
+        yield common.without_library_folder(hit, case)._replace(remedy=stub.remedy)

@@ -2,9 +2,11 @@ from envaudit.knowledge.cuda import driver_runs
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case
-from envaudit.rules.common.driver import INSUFFICIENT, MINOR_COMPATIBILITY, describe_driver, supported_cuda
+from envaudit.rules.common.driver import CUDA_START, INSUFFICIENT, MINOR_COMPATIBILITY, describe_driver, supported_cuda
+from envaudit.rules.common.gpu_kernels import PRESUMED_BUILD
+from envaudit.rules.driver.common import TORCH_SOURCE
 from envaudit.rules.families import GPU_WORK
-from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 NOT_SUPPORTED = Prediction(
     "UserWarning: cudaGetDeviceCount() returned cudaErrorNotSupported, likely using older driver",
@@ -25,7 +27,7 @@ def _too_old_text(supported: Series) -> Prediction:
     probe=GPU_WORK,
     remedy="Install a torch built for a CUDA that this driver runs, or upgrade the driver.",
     symptoms=[_too_old_text((12, 8)), INSUFFICIENT, NOT_SUPPORTED],
-    sources=[MINOR_COMPATIBILITY, pytorch_file("c10/cuda/CUDAFunctions.cpp")],
+    sources=[MINOR_COMPATIBILITY, TORCH_SOURCE],
     decisive=True,
 )
 def too_old(case: Case) -> Outcomes:
@@ -57,9 +59,7 @@ def _too_old_hit(case: Case, supported: Series, cuda: Series) -> Hit:
     toolkit, name = case.matrices.cuda.get(cuda), describe_driver(case)
     needed = f", which needs driver {toolkit.minimum_driver(case.env.host.os)} or newer" if toolkit else ""
     evidence = [f"{name} supports CUDA up to {dotted(supported)}", f"{case.torch_name} has CUDA {dotted(cuda)}{needed}"]
-    doubts = []
-    if case.build.presumed:
-        doubts.append("its version names no build, so it is taken to be PyPI's default for Linux")
+    doubts = [PRESUMED_BUILD] if case.build.presumed else []
     if _may_use_unseen_compat(case):
         doubts.append("NVIDIA's images bring cuda-compat, which may bridge this on a datacenter GPU")
     predicts = [_too_old_text(supported), INSUFFICIENT]
@@ -67,7 +67,7 @@ def _too_old_hit(case: Case, supported: Series, cuda: Series) -> Hit:
         predicts.insert(0 if case.env.host.os == "windows" else 2, NOT_SUPPORTED)
     summary = f"{name.capitalize()} cannot run CUDA {dotted(cuda)}"
     return Hit(
-        "warning" if doubts else "error", summary, evidence + doubts, predicts, cause="cuda-start", package="torch"
+        "warning" if doubts else "error", summary, evidence + doubts, predicts, cause=CUDA_START, package="torch"
     )
 
 

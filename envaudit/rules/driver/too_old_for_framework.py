@@ -9,12 +9,12 @@ from envaudit.rules.rule import Needs, Outcomes, rule
 @rule(
     "driver/too-old-for-framework",
     "The driver is too old for another framework's CUDA",
-    needs=["driver.cuda_status"],
+    needs=["packages_complete", "driver.version"],
     remedy="Upgrade the driver, or install a release of the framework for an older CUDA.",
     symptoms=[INSUFFICIENT],
     sources=[MINOR_COMPATIBILITY, *SOURCES],
 )
-def driver_too_old(case: Case) -> Outcomes:
+def too_old_for_framework(case: Case) -> Outcomes:
     """TensorFlow, JAX, ONNX Runtime and CTranslate2 are each built for one CUDA major, whatever torch's is. With a
     driver for an older major they fail, or run on the CPU.
     """

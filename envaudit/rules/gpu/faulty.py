@@ -2,9 +2,9 @@ from typing import NamedTuple
 
 from envaudit.model.findings import Prediction, Severity
 from envaudit.rules.case import Case, spans
-from envaudit.rules.common.driver_status import CUDA_NOT_READY, NO_GPUS
-from envaudit.rules.common.gpu_state import BUSY, NVML, is_left_out, manual, named, with_fault
-from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.common.driver import NO_GPUS, CuInit
+from envaudit.rules.gpu.common import BUSY, NVML, left_out, subject, with_fault
+from envaudit.rules.rule import Hit, Outcomes, rule
 
 ECC = Prediction("CUDA error: uncorrectable ECC error encountered", r"uncorrectable ECC error")
 _MEMORY_ERRORS = "https://docs.nvidia.com/deploy/a100-gpu-mem-error-mgmt/index.html"
@@ -33,7 +33,7 @@ _FAULTS = {
 @rule(
     "gpu/faulty",
     "A GPU has a pending hardware fault",
-    needs=["driver.cuda_status"],
+    needs=["gpus.faults"],
     remedy=_RESET,
     symptoms=[ECC],
     sources=[_MEMORY_ERRORS, NVML],
@@ -43,9 +43,12 @@ def faulty(case: Case) -> Outcomes:
     are already out of use.
     """
     for name, fault in _FAULTS.items():
-        explained = name == "fabric-not-ready" and case.env.driver.cuda_status == CUDA_NOT_READY
+        explained = name == "fabric-not-ready" and case.env.driver.cuda_status == CuInit.SYSTEM_NOT_READY
         if not explained and (indices := with_fault(case, name)):
-            summary = f"{named(indices)} {fault.meaning}"
-            severity = _MILDER[fault.severity] if is_left_out(case).issuperset(indices) else fault.severity
-            hit = manual(severity, summary, f"NVML reports {name} for GPU {spans(indices)}", fault.step)
-            yield hit._replace(predicts=fault.predicts, cause="gpu-memory" if ECC in fault.predicts else None)
+            yield Hit(
+                _MILDER[fault.severity] if left_out(case).issuperset(indices) else fault.severity,
+                f"{subject(indices)} {fault.meaning}",
+                [f"NVML reports {name} for GPU {spans(indices)}"],
+                fault.predicts,
+                cause="gpu-memory" if ECC in fault.predicts else None,
+            ).by_hand(fault.step)

@@ -1,7 +1,7 @@
 from envaudit.model.findings import Prediction, Severity
 from envaudit.rules.case import Case
-from envaudit.rules.common.gpu_state import BAD_ORDINAL, is_left_out, manual, named, with_fault
-from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.gpu.common import BAD_ORDINAL, left_out, subject, with_fault
+from envaudit.rules.rule import Hit, Outcomes, rule
 
 LOST = Prediction(
     "Unable to determine the device handle for GPU: GPU is lost.",
@@ -12,7 +12,7 @@ LOST = Prediction(
 @rule(
     "gpu/lost",
     "A GPU has fallen off the bus",
-    needs=["driver.cuda_status"],
+    needs=["gpus.faults"],
     remedy="Power-cycle the machine. If the GPU is lost again, check its power, seating and cooling.",
     symptoms=[LOST],
     sources=["https://github.com/NVIDIA/open-gpu-kernel-modules/issues/387"],
@@ -20,6 +20,6 @@ LOST = Prediction(
 def lost(case: Case) -> Outcomes:
     """The driver still counts the GPU and cannot reach it. That can keep CUDA from starting on the others too."""
     if indices := with_fault(case, "lost"):
-        severity: Severity = "warning" if is_left_out(case).issuperset(indices) else "error"
-        hit = manual(severity, f"{named(indices)} is lost", "NVML cannot reach it", lost.remedy, "gpu-count")
-        yield hit._replace(predicts=[LOST, BAD_ORDINAL])
+        severity: Severity = "warning" if left_out(case).issuperset(indices) else "error"
+        summary, evidence = f"{subject(indices)} is lost", ["NVML cannot reach it"]
+        yield Hit(severity, summary, evidence, [LOST, BAD_ORDINAL], cause="gpu-count").by_hand(lost.remedy)

@@ -3,14 +3,8 @@ from envaudit.model.architectures import Coverage, coverage, parse_all
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series
 from envaudit.rules.case import Case, GpuGroup, labels
+from envaudit.rules.common import gpu_kernels
 from envaudit.rules.common.coverage import served
-from envaudit.rules.common.gpu_kernels import (
-    CUBLAS_FAILED,
-    EXECUTION_FAILED,
-    NO_KERNEL_IMAGE,
-    start_up_warning,
-    what_it_has,
-)
 from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
 
@@ -26,11 +20,11 @@ _FIRST_CUDA_13_FOR_ORIN = (13, 2)
     repaired_by=["torch"],
     remedy="Install a torch build that has kernels for every GPU.",
     symptoms=[
-        NO_KERNEL_IMAGE,
-        start_up_warning("NVIDIA GeForce RTX 5090", (12, 0)),
+        gpu_kernels.NO_KERNEL_IMAGE,
+        gpu_kernels.start_up_warning("NVIDIA GeForce RTX 5090", (12, 0)),
         MAPPING_ERROR,
-        EXECUTION_FAILED,
-        CUBLAS_FAILED,
+        gpu_kernels.EXECUTION_FAILED,
+        gpu_kernels.CUBLAS_FAILED,
     ],
     sources=[pytorch_file("torch/cuda/__init__.py")],
     decisive=True,
@@ -51,7 +45,7 @@ def no_kernels(case: Case) -> Outcomes:
             if not _is_lost(case, gpu):  # which is an error already
                 yield Needs(f"the compute capability of the {gpu.label}")
         elif (answer := served(case, gpu.capability)) is None:
-            which = "which build of {} this is" if case.build.variants[1:] else "the architectures of {}"
+            which = "which build of {} this is" if len(case.build.variants) > 1 else "the architectures of {}"
             yield Needs(which.format(case.torch_name) + f", for the {gpu.label}")
         elif not answer:
             unserved.append((gpu, gpu.capability))
@@ -65,21 +59,21 @@ def _is_lost(case: Case, group: GpuGroup) -> bool:
 
 def _no_kernels_hit(case: Case, unserved: list[tuple[GpuGroup, Series]]) -> Hit:
     variants, gpus = case.build.variants, [gpu for gpu, _ in unserved]
-    evidence = [*map(str, gpus), what_it_has(case, variants)]
+    evidence = [*map(str, gpus), gpu_kernels.describe_build(case)]
     if all(variant.inferred for variant in variants):
         evidence.append("that list is inferred from neighbouring builds, not read from this one")
-    doubts = ["its version names no build, so it is taken to be PyPI's default for Linux"] * case.build.presumed
+    doubts = [gpu_kernels.PRESUMED_BUILD] if case.build.presumed else []
     if all(_may_run_under_newer_driver(case, capability) for _, capability in unserved):
         doubts.append("torch warns of this, but JetPack's driver for CUDA 13 has been seen to run sm_80 kernels there")
-    warning = start_up_warning(gpus[0].name, unserved[0][1])
-    in_libraries = [MAPPING_ERROR, EXECUTION_FAILED, CUBLAS_FAILED]
-    predicts = [NO_KERNEL_IMAGE, warning]
+    warning = gpu_kernels.start_up_warning(gpus[0].name, unserved[0][1])
+    in_libraries = [MAPPING_ERROR, gpu_kernels.EXECUTION_FAILED, gpu_kernels.CUBLAS_FAILED]
+    predicts = [gpu_kernels.NO_KERNEL_IMAGE, warning]
     newer = [capability for _, capability in unserved if all(_is_newer(each, capability) for each in variants)]
     if newer and all(each.cuda and each.cuda < (11, 0) for each in variants):
         has_ptx = any(coverage(each.architectures or ["compute_20"], newer[0]) for each in variants)
         predicts = in_libraries + predicts if has_ptx else predicts + in_libraries
     elif newer and any(coverage(each.architectures or (), newer[0]) for each in variants):
-        predicts += [EXECUTION_FAILED, CUBLAS_FAILED]
+        predicts += [gpu_kernels.EXECUTION_FAILED, gpu_kernels.CUBLAS_FAILED]
     return Hit(
         "warning" if doubts else "error",
         f"This torch has no kernels for {labels(gpus)}",
@@ -88,7 +82,7 @@ def _no_kernels_hit(case: Case, unserved: list[tuple[GpuGroup, Series]]) -> Hit:
         cause="kernels",
         package="torch",
         entries=["cuda/cudnn-mapping-error"] if MAPPING_ERROR in predicts else [],
-        sources=variants[0].source.split("; ") if variants[0].source and not variants[1:] else [],
+        sources=variants[0].source.split("; ") if variants[0].source and len(variants) == 1 else [],
     )
 
 

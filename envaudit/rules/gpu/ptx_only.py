@@ -1,6 +1,6 @@
 from envaudit.rules.case import Case, labels
 from envaudit.rules.common.driver import MINOR_COMPATIBILITY
-from envaudit.rules.common.gpu_kernels import NO_KERNEL_IMAGE, NVRTC, on_ptx_alone, start_up_warning, what_it_has
+from envaudit.rules.common.gpu_kernels import NO_KERNEL_IMAGE, NVRTC, describe_build, on_ptx_alone, start_up_warning
 from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 
 
@@ -14,7 +14,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 def ptx_only(case: Case) -> Outcomes:
     """The driver compiles PTX on first use, which can take many minutes. That covers torch's own kernels only."""
     if gpus := on_ptx_alone(case):
-        evidence = [*map(str, gpus), what_it_has(case, case.build.variants)]
+        evidence = [*map(str, gpus), describe_build(case)]
         predicts = [NO_KERNEL_IMAGE, NVRTC, start_up_warning(gpus[0].name, gpus[0].capability or (0, 0))]
         summary = f"This torch reaches {labels(gpus)} through PTX alone"
         yield Hit("warning", summary, evidence, predicts, cause="ptx", package="torch")

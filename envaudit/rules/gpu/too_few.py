@@ -1,8 +1,7 @@
 from envaudit.model.findings import Repair
 from envaudit.model.snapshot import GPU_COUNT
 from envaudit.rules.case import Case, spans
-from envaudit.rules.common.gpu_state import BAD_ORDINAL, NVML, OUT_OF_THE_IMAGE, manual, unjudged_reason
-from envaudit.rules.gpu.hidden import hidden
+from envaudit.rules.gpu.common import BAD_ORDINAL, NVML, UNHIDE, UNHIDE_IN_IMAGE, unjudged_gpus
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _MOST_INSTANCES = 7
@@ -20,7 +19,7 @@ def too_few(case: Case) -> Outcomes:
     """A GPU that failed at boot is simply not listed, so only `--expect-gpus` can tell that it is missing. What counts
     is the devices that CUDA offers, of which a MIG instance is one.
     """
-    expected, env, offered = case.expect_gpus, case.env, case.offer.devices
+    expected, env, offered = case.expect_gpus, case.env, case.visible.devices
     if not expected:
         yield Needs("the number of GPUs that the job expects (expect-gpus in the settings)", listed=False)
     if not expected or (offered or 0) >= expected:
@@ -31,7 +30,7 @@ def too_few(case: Case) -> Outcomes:
     if is_listed and at_most < expected and offered in (None, 0, at_most):
         on_bus = f", and the PCI bus has {len(env.host.pci_gpus)}" if env.host.pci_gpus and not env.target else ""
         summary = f"{at_most} of the {expected} expected GPUs are here"
-        yield manual("error", summary, f"{len(gpus)} are listed{on_bus}", too_few.remedy, "gpu-count")
+        yield Hit("error", summary, [f"{len(gpus)} are listed{on_bus}"], cause="gpu-count").by_hand(too_few.remedy)
     elif offered:
         yield _offers_too_few(case, f"CUDA offers {offered} of the {expected} expected GPUs")
     elif not is_listed and len(gpus) < expected:
@@ -53,8 +52,8 @@ def _offers_too_few(case: Case, summary: str) -> Hit:
     if chosen:
         evidence.append(f"CUDA_VISIBLE_DEVICES is {chosen!r}")
     if chosen and not partitioned:
-        step = OUT_OF_THE_IMAGE if case.env.is_image else hidden.remedy
-        if not case.env.is_image and not unjudged_reason(case):
+        step = UNHIDE_IN_IMAGE if case.env.is_image else UNHIDE
+        if not case.env.is_image and not unjudged_gpus(case):
             repairs = [Repair("unset", "CUDA_VISIBLE_DEVICES")]
-    hit = manual("error", summary, "; ".join(evidence) or "CUDA was asked", step, "gpu-count")
+    hit = Hit("error", summary, ["; ".join(evidence) or "CUDA was asked"], cause="gpu-count").by_hand(step)
     return hit._replace(repairs=repairs or hit.repairs)

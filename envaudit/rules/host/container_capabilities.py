@@ -1,7 +1,6 @@
 from envaudit.model.findings import Prediction, Repair
 from envaudit.rules.case import Case
-from envaudit.rules.common import cuda_compat
-from envaudit.rules.common.container import DOCKER, MODES, NO_DRIVER, from_the_hook
+from envaudit.rules.common.container import DOCKER, MODES, NO_DRIVER, from_the_hook, meets_the_runtime
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 _HOOK = "https://github.com/NVIDIA/nvidia-container-toolkit/tree/main/cmd/nvidia-container-runtime-hook"
@@ -23,7 +22,7 @@ def container_capabilities(case: Case) -> Outcomes:
     nvidia-smi may work. A name that the hook does not know stops the container. CDI, the runtime's default from
     Container Toolkit 1.18, mounts libcuda whatever the value."""
     value = case.env.variable("NVIDIA_DRIVER_CAPABILITIES")
-    if not value or not cuda_compat.meets_the_runtime(case) or case.env.driver.container_mode in ("cdi", "csv"):
+    if not value or not meets_the_runtime(case) or case.env.driver.container_mode in ("cdi", "csv"):
         return
     named = {name.strip() for name in value.split(",")} - {""}
     unknown = sorted(named - _CAPABILITIES)
@@ -35,12 +34,12 @@ def container_capabilities(case: Case) -> Outcomes:
     else:
         summary = "The container will get no libcuda: NVIDIA_DRIVER_CAPABILITIES lacks compute"
         perhaps = "The container may get no libcuda: NVIDIA_DRIVER_CAPABILITIES lacks compute"
-    mended = ",".join(sorted(named & _CAPABILITIES | {"compute", "utility"}))
+    corrected = ",".join(sorted(named & _CAPABILITIES | {"compute", "utility"}))
     hit = Hit(
         "error",
         summary,
         [f"NVIDIA_DRIVER_CAPABILITIES={value}"],
         [_UNSUPPORTED if unknown else NO_DRIVER],
-        repairs=[Repair("set", "NVIDIA_DRIVER_CAPABILITIES", mended)],
+        repairs=[Repair("set", "NVIDIA_DRIVER_CAPABILITIES", corrected)],
     )
     yield from_the_hook(case, hit, perhaps)

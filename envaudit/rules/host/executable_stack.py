@@ -1,20 +1,16 @@
 import posixpath
 import shlex
 
-from envaudit.model.findings import Prediction, Repair
+from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    EXECUTABLE_STACK,
-    failure_hit,
-    failures,
-)
+from envaudit.rules.common.load_faults import EXECUTABLE_STACK, failure_hit, failures
 from envaudit.rules.rule import Outcomes, rule
 
 
 @rule(
     "host/executable-stack",
     "A compiled file asks for an executable stack, which glibc refuses",
-    needs=["live"],
+    needs=["binaries"],
     remedy="Install a later release of the package, or clear the file's flag with `patchelf --clear-execstack`.",
     symptoms=[
         Prediction.literal(f"ImportError: libtorch_cpu.so: {EXECUTABLE_STACK}: Invalid argument", EXECUTABLE_STACK)
@@ -28,5 +24,4 @@ def executable_stack(case: Case) -> Outcomes:
     for faults in failures(case, executable_stack.id):
         files = shlex.join(posixpath.normpath(each.needed_by) for each in faults if each.kind == "stack")
         step = f"Install a later release, or clear the flag: patchelf --clear-execstack {files}"
-        hit = failure_hit(case, faults, "this glibc refuses it an executable stack")
-        yield hit._replace(remedy=step, repairs=[Repair("manual", step)])
+        yield failure_hit(case, faults, "this glibc refuses it an executable stack").by_hand(step)

@@ -5,18 +5,14 @@ from envaudit.knowledge.compatibility import glibc_runs
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    failure_hit,
-    failures,
-)
+from envaudit.rules.common.load_faults import failure_hit, failures
 from envaudit.rules.common.torch import NO_DISTRIBUTION
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 OLD_GLIBC = Prediction("ImportError: libc.so.6: version `GLIBC_2.28' not found", r"version .GLIBC_[\d.]+. not found")
 
 
-def wheel_needs_glibc(case: Case) -> Outcomes:
-    """What the tag of torch's wheel shows of `host/glibc-too-old`."""
+def _from_wheel_tag(case: Case) -> Outcomes:
     glibc, installed, release = series(case.env.host.glibc), case.env.distribution("torch"), case.build.release
     tagged = [
         match for tag in (installed.tags if installed else ()) if (match := re.search(r"manylinux_(\d+)_(\d+)", tag))
@@ -27,14 +23,9 @@ def wheel_needs_glibc(case: Case) -> Outcomes:
     if glibc and needed and not glibc_runs(glibc, needed) and not case.loads("torch"):
         evidence = [f"the wheel of {case.torch_name} needs glibc {dotted(needed)}", f"this system has {dotted(glibc)}"]
         predicts = [NO_DISTRIBUTION, OLD_GLIBC] if is_yet_to_install(case.env) else [OLD_GLIBC]
-        summary, remedy = (
-            "glibc is too old for torch's wheel",
-            "Use a newer distribution or a container, or a torch before 2.6.",
-        )
+        summary = "glibc is too old for torch's wheel"
+        remedy = "Use a newer distribution or a container, or a torch before 2.6."
         yield Hit("error", summary, evidence, predicts, cause="load:torch", package="torch", remedy=remedy)
-
-
-_OLD_GLIBC = "https://github.com/Dao-AILab/flash-attention/issues/1708"
 
 
 @rule(
@@ -45,11 +36,11 @@ _OLD_GLIBC = "https://github.com/Dao-AILab/flash-attention/issues/1708"
     symptoms=[
         Prediction("ImportError: libc.so.6: version `GLIBC_2.32' not found", r"version .?GLIBC_\w[\w.]*.? not found")
     ],
-    sources=[_OLD_GLIBC, "https://peps.python.org/pep-0600/"],
+    sources=["https://github.com/Dao-AILab/flash-attention/issues/1708", "https://peps.python.org/pep-0600/"],
 )
 def glibc_too_old(case: Case) -> Outcomes:
     """A file needs the glibc of the system that built it, or a later one. glibc cannot be upgraded by itself."""
-    yield from wheel_needs_glibc(case)
+    yield from _from_wheel_tag(case)
     for faults in failures(case, glibc_too_old.id):
         hit = failure_hit(case, faults, f"it needs glibc {faults[0].name.removeprefix('GLIBC_')}")
         here = [f"this system has glibc {case.env.host.glibc}"] if case.env.host.glibc else []

@@ -1,7 +1,7 @@
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.platforms import image_architecture
 from envaudit.rules.case import Case, GpuGroup
-from envaudit.rules.common import cuda_compat
+from envaudit.rules.common.container import judged_for_a_host
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 _EXEC_FORMAT = Prediction(
@@ -21,7 +21,7 @@ def image_machine(case: Case) -> Outcomes:
     """An image's programs run on one machine type only. Grace and Jetson systems are aarch64, and an image built on
     an Arm laptop is aarch64 unless the build says otherwise."""
     env = case.env
-    if not env.host.container or not env.host.machine or not cuda_compat.judged_for_a_host(case):
+    if not env.host.container or not env.host.machine or not judged_for_a_host(case):
         return
     on_arm = next((gpu for gpu in case.gpus if _has_arm_cpu(case, gpu)), None)
     machine = env.target_machine or ("aarch64" if on_arm else None)

@@ -1,9 +1,6 @@
 from envaudit.model.findings import Prediction, Repair
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    failure_hit,
-    failures,
-)
+from envaudit.rules.common.load_faults import failure_hit, failures
 from envaudit.rules.common.loading import supplier
 from envaudit.rules.rule import Outcomes, rule
 

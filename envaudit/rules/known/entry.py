@@ -16,7 +16,7 @@ _LOCATIONS_SHOWN = 10
     remedy="Follow the entry's workaround.",
     sources=["https://github.com/pytorch/pytorch/issues"],
 )
-def known_errors(case: Case) -> Outcomes:
+def known_entry(case: Case) -> Outcomes:
     """Some errors belong to particular versions, GPUs or systems, and most show only when a job does one thing.
 
     Each is an entry of the catalogue or of `--entries`, and is reported under an id of its own.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from envaudit.model.findings import Prediction, Repair
+from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit, pytorch_file
@@ -16,13 +16,13 @@ NVCC_FAILED = Prediction("error: command 'nvcc' failed with exit code 1", r"comm
 CPP_EXTENSION = pytorch_file("torch/utils/cpp_extension.py")
 
 
-def toolkit_hit(
-    summary: str, evidence: Sequence[str], step: str, predicts: Sequence[Prediction] | None = None, certain: bool = True
+def build_hit(
+    summary: str, evidence: Sequence[str], predicts: Sequence[Prediction] | None = None, *, certain: bool = True
 ) -> Hit:
-    repairs = [Repair("manual", step)]
-    return Hit("note", summary, evidence, predicts, ["extensions"], certain, "nvcc", remedy=step, repairs=repairs)
+    """A note, until the job is seen to build extensions."""
+    return Hit("note", summary, evidence, predicts, features=["extensions"], certain=certain, cause="nvcc")
 
 
-def install(case: Case) -> str:
+def install_matching_toolkit(case: Case) -> str:
     which = f"CUDA {dotted(case.build.cuda)} toolkit" if case.build.cuda else "toolkit of torch's CUDA"
     return f"To build extensions, install the {which} and point CUDA_HOME at it."

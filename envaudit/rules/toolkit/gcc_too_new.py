@@ -1,8 +1,8 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, numbers, series
 from envaudit.rules.case import Case
-from envaudit.rules.common.toolkit import CPP_EXTENSION, NVCC_FAILED, toolkit_hit
 from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit
 
 
 @rule(
@@ -26,4 +26,4 @@ def gcc_too_new(case: Case) -> Outcomes:
         evidence = [f"gcc is {gcc}", f"nvcc {dotted(nvcc.cuda)} takes gcc up to {nvcc.max_gcc}"]
         step = f"To build extensions, install gcc {nvcc.max_gcc} and name it in CC and CXX."
         predicts = [Prediction(text, gcc_too_new.symptoms[0].regex), NVCC_FAILED]
-        yield toolkit_hit("Extensions cannot be built: gcc is too new for nvcc", evidence, step, predicts)
+        yield build_hit("Extensions cannot be built: gcc is too new for nvcc", evidence, predicts).by_hand(step)

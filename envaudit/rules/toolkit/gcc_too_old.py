@@ -1,10 +1,10 @@
 from envaudit.knowledge.build import is_beyond
 from envaudit.knowledge.torch import TorchRelease, release_numbers
-from envaudit.model.findings import Prediction, Repair
+from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, is_prerelease, numbers, series
 from envaudit.rules.case import Case
-from envaudit.rules.common.toolkit import CPP_EXTENSION
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
+from envaudit.rules.toolkit.common import CPP_EXTENSION
 
 _GCC_WITH_CXX14_FLAG, _GCC_WITH_CXX20_FLAG = 5, 10
 _STANDARD_OF_GCC = {7: 17, 11: 20}
@@ -72,18 +72,15 @@ def gcc_too_old(case: Case) -> Outcomes:
     other_cxx = None if env.variable("CC") else env.variable("CXX")
     if other_cxx:
         evidence.append(f"CXX names {other_cxx}, which may be newer, but nvcc still calls gcc")
-    step = _install_gcc(case, release.gcc)
     hit = Hit(
         "note",
         "Extensions cannot be built: gcc is too old for this torch",
         evidence,
         _refusals(release, gcc[0], release.gcc),
-        ["extensions"],
+        features=["extensions"],
         certain=not other_cxx and not is_beyond(env, case.matrices),
         cause="old-gcc",
-        remedy=step,
-        repairs=[Repair("manual", step)],
-    )
+    ).by_hand(_install_gcc(case, release.gcc))
     yield hit
     if release.compile_gcc and gcc[0] < release.compile_gcc and case.uses("compile") and not other_cxx:
         # A graph that stays on the GPU needs only triton's C launcher.

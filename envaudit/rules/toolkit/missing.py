@@ -1,7 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.toolkit import CPP_EXTENSION, install, toolkit_hit
 from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.toolkit.common import CPP_EXTENSION, build_hit, install_matching_toolkit
 
 
 @rule(
@@ -22,4 +22,4 @@ def missing(case: Case) -> Outcomes:
     """torch looks in CUDA_HOME, CUDA_PATH, beside the nvcc on PATH, and in /usr/local/cuda."""
     if case.is_absent("toolkit.version") and case.build.accelerator == "cuda":
         where = f"{case.env.toolkit.path} has no nvcc" if case.env.toolkit.path else "no CUDA toolkit was found"
-        yield toolkit_hit(missing.title, [where], install(case))._replace(minor=True)
+        yield build_hit(missing.title, [where])._replace(minor=True).by_hand(install_matching_toolkit(case))

@@ -1,8 +1,8 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case, labels
-from envaudit.rules.common.toolkit import CPP_EXTENSION, NVCC_FAILED, toolkit_hit
 from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit
 
 
 @rule(
@@ -30,4 +30,5 @@ def other_gpu(case: Case) -> Outcomes:
         evidence = [*map(str, gpus), f"nvcc {dotted(nvcc.cuda)} builds for capabilities {span}"]
         predicts = [Prediction(text, other_gpu.symptoms[0].regex), NVCC_FAILED]
         # torch caps the target at its own newest kernels, which may be old enough for this nvcc.
-        yield toolkit_hit(f"nvcc cannot build for {labels(gpus)}", evidence, other_gpu.remedy, predicts, certain=False)
+        hit = build_hit(f"nvcc cannot build for {labels(gpus)}", evidence, predicts, certain=False)
+        yield hit.by_hand(other_gpu.remedy)

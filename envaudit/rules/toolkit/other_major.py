@@ -1,8 +1,8 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
-from envaudit.rules.common.toolkit import APEX, CPP_EXTENSION, NVCC_FAILED, install, toolkit_hit
 from envaudit.rules.rule import Outcomes, rule
+from envaudit.rules.toolkit.common import APEX, CPP_EXTENSION, NVCC_FAILED, build_hit, install_matching_toolkit
 
 MISMATCH = r"detected CUDA version \(\S+\) mismatches the version that was used to compile"
 DEEPSPEED = Prediction(
@@ -38,7 +38,8 @@ def other_major(case: Case) -> Outcomes:
         )
         evidence = [f"nvcc is {dotted(nvcc)}", f"{case.torch_name} has CUDA {dotted(cuda)}"]
         checked = not case.torch or case.torch >= _TORCH_COMPARES_FROM
-        predicts = [Prediction(text, MISMATCH)] * checked + [DEEPSPEED, APEX, NVCC_FAILED]
-        yield toolkit_hit(
-            "Extensions cannot be built: nvcc is for another CUDA", evidence, install(case), predicts, checked
-        )
+        predicts = [DEEPSPEED, APEX, NVCC_FAILED]
+        if checked:
+            predicts.insert(0, Prediction(text, MISMATCH))
+        hit = build_hit("Extensions cannot be built: nvcc is for another CUDA", evidence, predicts, certain=checked)
+        yield hit.by_hand(install_matching_toolkit(case))

@@ -1,8 +1,8 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
-from envaudit.rules.common.toolkit import APEX, CPP_EXTENSION
 from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.toolkit.common import APEX, CPP_EXTENSION
 
 
 @rule(
