@@ -17,17 +17,17 @@ from envaudit.model.workload import Workload
 
 def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
     """The features, packages and `watched` names in these files and folders, each with its places."""
-    sightings, reach = FeatureUses(watched), Reachability()
-    project = Project([Path(path) for path in paths], sightings)
+    uses, reachability = FeatureUses(watched), Reachability()
+    project = Project([Path(path) for path in paths], uses)
     with _collector_paused():
         project.read()
-        sightings.link_methods()
-        sightings.judge_arguments(reach)
-        find_double_backward(sightings, reach)
-        uses, possible, blocks = sightings.places(reach)
-        scripts = dict(_unnamed_scripts(blocks, project, reach))
+        uses.link_methods()
+        uses.judge_arguments(reachability)
+        find_double_backward(uses, reachability)
+        certain, possible, blocks = uses.places(reachability)
+        scripts = dict(_unnamed_scripts(blocks, project, reachability))
     return Workload(
-        uses=uses,
+        uses=certain,
         possible=possible,
         scripts=scripts,
         files_read=project.files_read,
@@ -37,11 +37,11 @@ def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
 
 
 def _unnamed_scripts(
-    running: Mapping[str, set[Block]], project: Project, reach: Reachability
+    running: Mapping[str, set[Block]], project: Project, reachability: Reachability
 ) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Which of a folder's scripts is the job, and which a demo, only the user can tell."""
     for name, blocks in running.items() if project.count_scripts() > 1 else ():
-        scripts = set(reach.scripts(blocks))
+        scripts = set(reachability.scripts(blocks))
         if scripts and scripts.isdisjoint(project.named):
             yield name, tuple(sorted(script.file for script in scripts)[:MAX_PLACES])
 

@@ -1,25 +1,15 @@
-"""Reading expressions: what each is worth, and which calls it makes."""
+"""Reading expressions: the value of each, and which calls it makes."""
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from envaudit.job import constants
 from envaudit.job.feature_uses import FeatureUses
-from envaudit.job.values import (
-    Block,
-    Call,
-    Definition,
-    Derived,
-    Instance,
-    Member,
-    Table,
-    Value,
-    either,
-    truth,
-)
+from envaudit.job.values import Block, Call, Definition, Derived, Instance, Member, Table, Value, either, truth
 
 _OPTION_HOLDERS = frozenset({"args", "opt", "opts", "options", "FLAGS"})
 """What scripts call the result of `parse_args`."""
@@ -30,9 +20,9 @@ _TABLE_CHANGERS = frozenset({"update", "pop", "clear"})
 class ExpressionReader:
     """Follows names through one file. This is the hot loop, so it dispatches by table and not by `ast.NodeVisitor`."""
 
-    def __init__(self, module: Definition, sightings: FeatureUses) -> None:
+    def __init__(self, module: Definition, uses: FeatureUses) -> None:
         self.module = module
-        self.sightings = sightings
+        self.uses = uses
         self.block = Block(module, None)
         self.names = module.members
         self.names.update({name: name for name in (*_BUILTINS, "super")}, __name__=ast.Constant("__main__"))
@@ -84,7 +74,7 @@ class ExpressionReader:
         if isinstance(holder, Call) and isinstance(holder.callee, Definition):
             holder = holder.callee
         if isinstance(holder, str):
-            self.sightings.assigned(f"{holder}.{target.attr}", value, self.block, target.lineno)
+            self.uses.assigned(f"{holder}.{target.attr}", value, self.block, target.lineno)
         elif isinstance(holder, (Instance, Definition)):
             self._store((holder.of if isinstance(holder, Instance) else holder).members, target.attr, value)
         if isinstance(target.value, ast.Name) and target.value.id in _OPTION_HOLDERS:
@@ -99,7 +89,7 @@ class ExpressionReader:
     def _name(self, node: ast.Name) -> Value:
         if self.starred and node.id not in self.names:
             names = (f"{module}.{node.id}" for module in self.starred)
-            return next((name for name in names if self.sightings.signs(name) or name == "torch.nn"), None)
+            return next((name for name in names if self.uses.signs(name) or name == "torch.nn"), None)
         return self.names.get(node.id)
 
     def _attribute(self, node: ast.Attribute) -> Value:
@@ -151,7 +141,7 @@ class ExpressionReader:
     def call(self, callee: Value, arguments: list[Value], keywords: dict[str, Value], line: int) -> Value:
         call = Call(callee, arguments, keywords, self.block, line, self.cudnn_off)
         if type(callee) is str:
-            self.sightings.called(callee, call)
+            self.uses.called(callee, call)
             return constants.result(callee, call) if callee in constants.FOLDED_CALLS else call
         self.block.owner.body.append(call)
         if type(callee) is Member:
@@ -163,20 +153,20 @@ class ExpressionReader:
         elif type(callee) is Derived:
             self._call_one_of(callee, call)
         elif keywords:
-            self.sightings.called("", call)
+            self.uses.called("", call)
         return call
 
     def _call_one_of(self, choices: Derived, call: Call) -> None:
-        perhaps = Call(choices, call.arguments, call.keywords, self.block.branch(), call.line, call.cudnn_off)
+        perhaps = replace(call, block=self.block.branch())
         for choice in choices.parts:
             if isinstance(choice, str):
-                self.sightings.called(choice, perhaps)
+                self.uses.called(choice, perhaps)
             elif isinstance(choice, Definition):
                 choice.calls.append(perhaps)
 
     def _method_call(self, method: Member, call: Call) -> None:
-        self.sightings.called("." + method.name, call)
-        self.sightings.method_calls[method.name].append(call.block)
+        self.uses.called("." + method.name, call)
+        self.uses.method_calls[method.name].append(call.block)
         if method.name == "add_argument":
             if option := constants.option_default(call):
                 name, default = option
@@ -193,7 +183,7 @@ class ExpressionReader:
     def _construct_bases(self, subclass: Definition, call: Call) -> None:
         for base in subclass.bases:
             if isinstance(base, str):
-                self.sightings.called(base, call)
+                self.uses.called(base, call)
             elif isinstance(base, Definition):
                 base.calls.append(call)
 
@@ -216,14 +206,14 @@ class ExpressionReader:
 
     def _compare(self, node: ast.Compare) -> Value:
         left, rights = self.value(node.left), [self.value(each) for each in node.comparators]
-        return None if rights[1:] else constants.compare(node, left, rights[0])
+        return constants.compare(node, left, rights[0]) if len(rights) == 1 else None
 
     def _boolean(self, node: ast.BoolOp) -> Value:
         decisive = type(node.op) is ast.Or
         block, undecided, answer = self.block, [], None
         for operand in node.values:
             value = self.value_in(block, operand)
-            if truth(value) is not (not decisive):
+            if truth(value) in (None, decisive):
                 block = block.branch()
             if truth(value) is None:
                 undecided.append(value)
@@ -246,7 +236,7 @@ class ExpressionReader:
         if type(value) is Definition:
             value.mentions.append(self.block.branch())
         elif type(value) is str:
-            self.sightings.listed(value, self.block, node.lineno)
+            self.uses.listed(value, self.block, node.lineno)
         return value
 
     def _sequence(self, node: ast.List | ast.Tuple | ast.Set) -> Value:

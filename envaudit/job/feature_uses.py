@@ -109,7 +109,7 @@ class FeatureUses:
         literal = isinstance(value, ast.Constant)
         on = isinstance(value, ast.Constant) and bool(value.value)
         if name in self._by_target:
-            self._candidates.append((Call(name, [value], {}, block, line, False), self._by_target[name]))
+            self._candidates.append((Call(name, [value], {}, block, line), self._by_target[name]))
         if on or not literal:
             self.named(name, block if on else block.branch(), line)
         if name == "torch.backends.cudnn.enabled" and not on:
@@ -129,45 +129,45 @@ class FeatureUses:
             if not method.calls and not method.mentions:
                 method.mentions = self.method_calls.get(name, [])
 
-    def judge_arguments(self, reach: Reachability) -> None:
+    def judge_arguments(self, reachability: Reachability) -> None:
         for call, signs in self._candidates:
             for sign in signs:
-                holds = _holds(sign, call, reach)
+                holds = _holds(sign, call, reachability)
                 for feature in sign.shows if holds is not False else ():
                     self.seen[feature].append(FeatureUse(call.block, call.line, sign.certain and bool(holds)))
 
-    def places(self, reach: Reachability) -> tuple[Places, Places, dict[str, set[Block]]]:
+    def places(self, reachability: Reachability) -> tuple[Places, Places, dict[str, set[Block]]]:
         """What is certainly used, what only possibly, and the blocks that make each of the first certain."""
         blocks: dict[str, set[Block]] = {}
         certain: Places = {}
         possible: Places = {}
-        for name, sightings in sorted(self.seen.items()):
-            firm = [each for each in sightings if each.certain]
-            running = reach.running({each.block for each in firm})
+        for name, uses in sorted(self.seen.items()):
+            sure = [each for each in uses if each.certain]
+            running = reachability.running({each.block for each in sure})
             if running:
                 blocks[name] = running
-                certain[name] = _locations(each for each in firm if each.block in running)
+                certain[name] = _locations(each for each in sure if each.block in running)
             else:
-                possible[name] = _locations(sightings)
+                possible[name] = _locations(uses)
         return certain, possible, blocks
 
 
-def _locations(sightings: Iterable[FeatureUse]) -> tuple[Location, ...]:
-    unique = {(each.block.owner.file, each.block.cell or 0, each.line): each for each in sightings}
+def _locations(uses: Iterable[FeatureUse]) -> tuple[Location, ...]:
+    unique = {(each.block.owner.file, each.block.cell or 0, each.line): each for each in uses}
     return tuple(unique[key].block.at(unique[key].line) for key in sorted(unique)[:MAX_PLACES])
 
 
-def _holds(sign: Sign, call: Call, reach: Reachability) -> bool | None:
+def _holds(sign: Sign, call: Call, reachability: Reachability) -> bool | None:
     """Whether a call shows the sign. None where that depends on values that are not known."""
     holds: bool | None = True
     if sign.when:
         value = call.argument(sign.when.names, sign.when.position, _NOT_PASSED)
-        holds = passes(sign.when, value, reach)
+        holds = passes(sign.when, value, reachability)
         if holds is None and sign.when.above is None and not _may_be(sign.when, value):
             return False  # any `dtype=x.dtype` might be bfloat16, which is not worth saying
     for exception in sign.unless:
         value = call.argument(exception.names, exception.position, _NOT_PASSED)
-        excepted = passes(exception, value, reach)
+        excepted = passes(exception, value, reachability)
         if excepted or holds is False:
             return False
         is_device = "cpu" in exception.values
@@ -176,7 +176,7 @@ def _holds(sign: Sign, call: Call, reach: Reachability) -> bool | None:
     return holds
 
 
-def passes(test: Argument, value: Value, reach: Reachability, steps: int = MAX_STEPS) -> bool | None:
+def passes(test: Argument, value: Value, reachability: Reachability, steps: int = MAX_STEPS) -> bool | None:
     """Whether an argument passes a test, in some call that is certain to be made."""
     if value is _NOT_PASSED:
         return False
@@ -189,10 +189,10 @@ def passes(test: Argument, value: Value, reach: Reachability, steps: int = MAX_S
     if not isinstance(value, Parameter) or not steps:
         return None
     passed = value.passed()
-    answers = [(passes(test, given, reach, (steps - 1) // len(passed[:2])), block) for given, block in passed]
+    answers = [(passes(test, given, reachability, (steps - 1) // len(passed[:2])), block) for given, block in passed]
     if all(answer is False for answer, _ in answers):
         return False
-    return any(answer and (block is None or reach.runs(block)) for answer, block in answers) or None
+    return any(answer and (block is None or reachability.runs(block)) for answer, block in answers) or None
 
 
 def _may_be(test: Argument, value: Value, steps: int = 3) -> bool:

@@ -29,7 +29,7 @@ _MAX_IMPORTS_DEEP = 20
 class Project:
     """Reads each file once: when another first imports it, or else in its turn."""
 
-    def __init__(self, paths: Sequence[Path], sightings: FeatureUses) -> None:
+    def __init__(self, paths: Sequence[Path], uses: FeatureUses) -> None:
         self.unread: dict[str, str] = {}
         self.skipped: dict[str, str] = {}
         """What could not be read either, and is no part of the job."""
@@ -38,7 +38,7 @@ class Project:
         """For each file by its absolute path, the places in it that could not be read, and why."""
         self._imported: set[str] = set()
         self._tests: set[str] = set()
-        self._sightings = sightings
+        self._uses = uses
         self._modules: dict[str, Definition] = {}
         """By absolute path."""
         self.named: set[Definition] = set()
@@ -103,7 +103,7 @@ class Project:
         self._started.add(path)
         self._depth += 1
         try:
-            reader = ModuleReader(module, self._sightings, partial(self._find, path))
+            reader = ModuleReader(module, self._uses, partial(self._find, path))
             reader.read(self._trees(Path(module.file)))
             self.files_read += 1
         except UnreadableCode as error:
@@ -143,7 +143,7 @@ class Project:
 
     def _bases(self, folder: str, dots: int, name: str) -> list[str]:
         if dots:
-            return [os.path.normpath(os.path.join(folder, *[".."] * (dots - 1)))]
+            return [os.path.normpath(os.path.join(folder, "../" * (dots - 1)))]
         top = folder
         while "__init__.py" in self._list(top) and top != os.path.dirname(top):
             top = os.path.dirname(top)

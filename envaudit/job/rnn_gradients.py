@@ -15,20 +15,20 @@ _WRAPPERS = ("DistributedDataParallel", "DataParallel", "Sequential", "ModuleLis
 _CUT_THE_GRAPH = frozenset({"detach", "item", "numpy", "data", "size", "shape", "device", "dtype"})
 
 
-def find_double_backward(sightings: FeatureUses, reach: Reachability) -> None:
-    switches = sightings.cudnn_switches
-    if "rnn" not in sightings.seen or any(each.certain and reach.runs(each.block) for each in switches):
+def find_double_backward(uses: FeatureUses, reachability: Reachability) -> None:
+    switches = uses.cudnn_switches
+    if "rnn" not in uses.seen or any(each.certain and reachability.runs(each.block) for each in switches):
         return
-    for gradient in sightings.gradients:
-        kept = passes(_CREATE_GRAPH, gradient.keywords["create_graph"], reach)
+    for gradient in uses.gradients:
+        kept = passes(_CREATE_GRAPH, gradient.keywords["create_graph"], reachability)
         path = [call for call in _path(gradient) if _uses_cudnn(call)] if kept is not False else []
-        search = _Search(sightings)
+        search = _Search(uses)
         forwards = list(search.forwards(path))
         if forwards or search.lost_track:
             certain = bool(kept and forwards and not switches)
-            found = sightings.seen["rnn-double-backward"]
+            found = uses.seen["rnn-double-backward"]
             found.append(FeatureUse(gradient.block, gradient.line, certain))
-            if certain and reach.runs(gradient.block):
+            if certain and reachability.runs(gradient.block):
                 found += [FeatureUse(call.block, call.line) for call in forwards]
 
 
@@ -75,8 +75,8 @@ def _alternatives(value: Value) -> list[Value]:
 class _Search:
     """Follows calls into the modules and functions that they run."""
 
-    def __init__(self, sightings: FeatureUses) -> None:
-        self._sightings = sightings
+    def __init__(self, uses: FeatureUses) -> None:
+        self._uses = uses
         self._seen: set[Value] = set()
         self.lost_track = False
         """Whether a model was called that comes from outside the code that was read."""
@@ -99,7 +99,7 @@ class _Search:
     def _makes_rnn(self, maker: Value) -> bool:
         makers = maker.lineage() if isinstance(maker, Definition) else [maker]
         names = (each for each in makers if isinstance(each, str))
-        return any("rnn" in sign.shows for name in names for sign in self._sightings.signs(name))
+        return any("rnn" in sign.shows for name in names for sign in self._uses.signs(name))
 
     def _stands_for(self, callee: Value) -> list[Value]:
         """What runs when this is called."""

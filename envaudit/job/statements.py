@@ -10,17 +10,7 @@ from typing import Any, ClassVar
 from envaudit.job import constants
 from envaudit.job.expressions import ExpressionReader
 from envaudit.job.feature_uses import FeatureUses
-from envaudit.job.values import (
-    Block,
-    Call,
-    Definition,
-    Derived,
-    Instance,
-    Parameter,
-    Value,
-    either,
-    truth,
-)
+from envaudit.job.values import Block, Call, Definition, Derived, Instance, Parameter, Value, either, truth
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 Names = dict[str, Value]
@@ -35,8 +25,8 @@ _SWALLOWERS = ("contextlib.suppress", "pytest.raises")
 class ModuleReader(ExpressionReader):
     """Reads one file: first its top level, then the bodies of its functions, which see every global."""
 
-    def __init__(self, module: Definition, sightings: FeatureUses, find_module: FindModule) -> None:
-        super().__init__(module, sightings)
+    def __init__(self, module: Definition, uses: FeatureUses, find_module: FindModule) -> None:
+        super().__init__(module, uses)
         self._find_module = find_module
         self._unread: deque[tuple[Function, Block, Names, bool]] = deque()
         self._outside_class: Names | None = None
@@ -162,7 +152,7 @@ class ModuleReader(ExpressionReader):
         if own:
             own.mentions.append(self.block)
         elif not dots:
-            self.sightings.imported(name, self.block, line)
+            self.uses.imported(name, self.block, line)
             return name
         return own
 
@@ -194,7 +184,7 @@ class ModuleReader(ExpressionReader):
                 continue
             if isinstance(module, str):
                 value = f"{module}.{alias.name}"
-                self.sightings.named(value, self.block, node.lineno)
+                self.uses.named(value, self.block, node.lineno)
             elif isinstance(module, Definition) and alias.name in module.members:
                 value = module.members[alias.name]
             elif value := self._find_module(f"{node.module or ''}.{alias.name}".lstrip("."), node.level):
@@ -240,7 +230,7 @@ class ModuleReader(ExpressionReader):
         if node.name in ("forward", "__call__", "__init__"):  # called through the class, out of sight
             definition.mentions.append(self.block)
         elif self.block.owner.kind == "class":
-            self.sightings.methods.append((node.name, definition))
+            self.uses.methods.append((node.name, definition))
         self._unread.append((node, Block(definition, self.block.cell), self._outside_class or self.names, cudnn_off))
         self.bind(node.name, definition)
 

@@ -1,12 +1,13 @@
 """What reading code, without running it, can tell of a value and of whether a line runs.
 
-Hundreds of thousands of these are made, so they are plain classes with slots.
+Hundreds of thousands of these are made, so they have slots. Each equals only itself.
 """
 
 from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from envaudit.model.location import Location
@@ -18,17 +19,15 @@ MAX_STEPS = 8
 """How many calls a value is followed through."""
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Block:
     """Statements that run together: the body of a definition, or a branch that may not be taken."""
 
-    __slots__ = ("cell", "other", "owner", "parent")
-
-    def __init__(self, owner: Definition, cell: int | None, parent: Block | None = None) -> None:
-        self.owner = owner
-        self.cell = cell
-        self.parent = parent
-        self.other: Block | None = None
-        """The branch that is taken when this one is not."""
+    owner: Definition
+    cell: int | None
+    parent: Block | None = None
+    other: Block | None = None
+    """The branch that is taken when this one is not."""
 
     def branch(self) -> Block:
         return Block(self.owner, self.cell, self)
@@ -42,26 +41,24 @@ class Block:
         return Location(self.owner.file, line, self.cell)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Definition:
     """A module, class or function of the code that is read."""
 
-    __slots__ = ("bases", "body", "calls", "file", "kind", "members", "mentions", "parent", "returns")
-
-    def __init__(self, kind: Literal["module", "class", "function"], file: str, parent: Block | None = None) -> None:
-        self.kind = kind
-        self.file = file
-        self.parent = parent
-        """The block that defines it."""
-        self.members: dict[str, Value] = {}
-        """A module's globals; the attributes of a class and of its instances."""
-        self.bases: list[Value] = []
-        self.calls: list[Call] = []
-        """The calls of it."""
-        self.mentions: list[Block] = []
-        """Where it is imported, subclassed or handed to other code."""
-        self.body: list[Call] = []
-        """The calls that it makes."""
-        self.returns: list[Value] = []
+    kind: Literal["module", "class", "function"]
+    file: str
+    parent: Block | None = None
+    """The block that defines it."""
+    members: dict[str, Value] = field(default_factory=dict)
+    """A module's globals; the attributes of a class and of its instances."""
+    bases: list[Value] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    """The calls of it."""
+    mentions: list[Block] = field(default_factory=list)
+    """Where it is imported, subclassed or handed to other code."""
+    body: list[Call] = field(default_factory=list)
+    """The calls that it makes."""
+    returns: list[Value] = field(default_factory=list)
 
     def lineage(self) -> Iterator[Value]:
         """Itself, then its bases and theirs."""
@@ -78,36 +75,24 @@ class Definition:
         return next((owner.members[name] for owner in owners), None)
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Instance:
     """`self`."""
 
-    __slots__ = ("of",)
-
-    def __init__(self, of: Definition) -> None:
-        self.of = of
+    of: Definition
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Call:
     """A call, standing also for its result."""
 
-    __slots__ = ("arguments", "block", "callee", "cudnn_off", "keywords", "line")
-
-    def __init__(
-        self,
-        callee: Value,
-        arguments: list[Value],
-        keywords: dict[str, Value],
-        block: Block,
-        line: int,
-        cudnn_off: bool,
-    ) -> None:
-        self.callee = callee
-        self.arguments = arguments
-        self.keywords = keywords
-        """Has the key `*` where more arguments are unpacked into the call."""
-        self.block = block
-        self.line = line
-        self.cudnn_off = cudnn_off
+    callee: Value
+    arguments: list[Value]
+    keywords: dict[str, Value]
+    """Has the key `*` where more arguments are unpacked into the call."""
+    block: Block
+    line: int
+    cudnn_off: bool = False
 
     def argument(self, names: Iterable[str], position: int | None, default: Value = None) -> Value:
         for name in names:
@@ -118,44 +103,36 @@ class Call:
         return None if "*" in self.keywords else default
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Member:
     """An attribute of something, whose value is not known."""
 
-    __slots__ = ("name", "of")
-
-    def __init__(self, of: Value, name: str) -> None:
-        self.of = of
-        self.name = name
+    of: Value
+    name: str
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Derived:
     """One of several values, or something computed from them."""
 
-    __slots__ = ("parts",)
-
-    def __init__(self, parts: list[Value]) -> None:
-        self.parts = parts
+    parts: list[Value]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Table:
     """A dict with literal keys."""
 
-    __slots__ = ("items",)
-
-    def __init__(self, items: dict[str, Value]) -> None:
-        self.items = items
+    items: dict[str, Value]
 
 
+@dataclass(slots=True, eq=False, repr=False)
 class Parameter:
     """A parameter of a function, or of the class that the function constructs."""
 
-    __slots__ = ("default", "name", "of", "position")
-
-    def __init__(self, of: Definition, name: str, position: int | None, default: Value) -> None:
-        self.of = of
-        self.name = name
-        self.position = position
-        self.default = default
+    of: Definition
+    name: str
+    position: int | None
+    default: Value
 
     def passed(self) -> list[tuple[Value, Block | None]]:
         """What each call gives it, and where. With no caller in sight, its default."""
