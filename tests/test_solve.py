@@ -255,11 +255,11 @@ def test_the_fewest_builds_that_cover_a_fleet():
     }
     covers = covering_builds(hosts, KNOWLEDGE)
     assert len(covers) == 3
-    assert {host for cover in covers[:2] for host in cover.hosts} == {"old", "mid", "new"}
-    assert (covers[2].pin, covers[2].hosts) == (None, ("lost",))
-    for cover in covers[:2]:
-        for host in cover.hosts:
-            assert api.check(hosts[host], with_=[cover.pin], knowledge=KNOWLEDGE).verdict != "fail"
+    assert {host for _, served in covers[:2] for host in served} == {"old", "mid", "new"}
+    assert covers[2] == (None, ["lost"])
+    for version, served in covers[:2]:
+        for host in served:
+            assert api.check(hosts[host], with_=[f"torch=={version}"], knowledge=KNOWLEDGE).verdict != "fail"
 
 
 def test_matrix_lists_only_builds_that_pass_and_what_a_driver_would_open():

@@ -51,11 +51,11 @@ def audit(
     ]
     first, names = judged[0].case, [target.name for target in targets]
     return Report(
-        environment=complete(on_targets(environment, targets), matrices) if targets[1:] else first.env,
+        environment=complete(on_targets(environment, targets), matrices) if len(targets) > 1 else first.env,
         verdict=max((each.verdict for each in judged), key=VERDICTS.index),
-        findings=_gravest_first(_across_targets([each.findings for each in judged], names)),
+        findings=_most_severe_first(_across_targets([each.findings for each in judged], names)),
         undecided=tuple(_across_targets([each.undecided for each in judged], names)),
-        ignored=_gravest_first(_across_targets([each.ignored for each in judged], names)),
+        ignored=_most_severe_first(_across_targets([each.ignored for each in judged], names)),
         targets=tuple(_target_verdict(name, each) for name, each in zip(names, judged, strict=False)),
         needs=next(filter(None, (host_needs(each.case) for each in judged)), None),
         workload=workload,
@@ -128,7 +128,7 @@ def _across_targets(lists: list[list[_Item]], names: list[str]) -> list[_Item]:
     return [item if len(some) == len(names) else replace(item, targets=tuple(some)) for item, some in holders.items()]
 
 
-def _gravest_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+def _most_severe_first(findings: Iterable[Finding]) -> tuple[Finding, ...]:
     return tuple(sorted(findings, key=lambda each: (-RANK[each.severity], each.minor, each.rule, each.summary)))
 
 

@@ -16,6 +16,12 @@ MAX_PREDICTIONS = 5
 MAX_LOCATIONS = 10
 _SCRIPTS_NAMED = 3
 _T = TypeVar("_T")
+FindingKey = tuple[str, str | None]
+
+
+def key_of(finding: Finding) -> FindingKey:
+    """What identifies a finding before and after a change to the environment."""
+    return finding.rule, finding.package
 
 
 def findings_of(hits: Sequence[tuple[Rule, Hit]], case: Case) -> list[Finding]:
@@ -66,12 +72,12 @@ def _script_evidence(used: list[str], workload: Workload) -> list[str]:
     if not all(name in workload.scripts for name in used):
         return []
     scripts = _unique(script for name in used for script in workload.scripts[name])
-    listed = ", ".join(scripts[:_SCRIPTS_NAMED]) + " and more" * bool(scripts[_SCRIPTS_NAMED:])
+    listed = ", ".join(scripts[:_SCRIPTS_NAMED]) + (" and more" if len(scripts) > _SCRIPTS_NAMED else "")
     return [f"that is reached from {listed}; every script in a folder counts, so give --code the one that you run"]
 
 
 def _declared_at(rule: Rule, hit: Hit, case: Case) -> list[Location]:
-    """The line of the user's file that names the package at fault. Most findings are mended by changing torch's."""
+    """The line of the user's file that names the package at fault. Most findings are fixed by changing torch's."""
     places = case.env.locations
     if hit.package and hit.package != "torch":
         place = places.get(f"packages.{hit.package}")

@@ -26,14 +26,14 @@ def host_needs(case: Case) -> str | None:
 def notices(case: Case) -> tuple[str, ...]:
     env, matrices = case.env, case.matrices
     found = list(case.knowledge.notices)
-    newer = [
-        f"torch {env.torch.version}" * is_beyond(env, matrices),
-        f"driver {env.driver.version}" * matrices.cuda.is_beyond(env.driver.version),
-        f"CUDA {env.torch.cuda}" * (numbers(env.torch.cuda)[:2] > matrices.cuda.rows[-1].cuda),
-    ]
-    if any(newer):
+    is_newer = {
+        f"torch {env.torch.version}": is_beyond(env, matrices),
+        f"driver {env.driver.version}": matrices.cuda.is_beyond(env.driver.version),
+        f"CUDA {env.torch.cuda}": numbers(env.torch.cuda)[:2] > matrices.cuda.rows[-1].cuda,
+    }
+    if newer := [name for name in is_newer if is_newer[name]]:
         known = f"{matrices.date}, up to torch {dotted(matrices.newest_torch)}"
-        found.append(f"Newer than the matrices ({known}): {', '.join(filter(None, newer))}. Upgrade envaudit.")
+        found.append(f"Newer than the matrices ({known}): {', '.join(newer)}. Upgrade envaudit.")
     if skipped := list(case.workload.skipped):
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
         found.append(f"Passed over, as unreadable and no part of the job: {skipped[0]}{more}")

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from envaudit.audit.merge import FindingKey, key_of
 from envaudit.audit.whatif import comes_with_torch, with_packages
 from envaudit.knowledge.derive import complete
 from envaudit.knowledge.torch import release_numbers
@@ -27,20 +28,20 @@ def judge_ranges(
 ) -> tuple[list[Finding], list[Undecided]]:
     """The errors and warnings beyond those `found` that the ranges make certain, and those that they leave open."""
     env = case.env
-    known = {_key(finding) for finding in found if finding.severity != "note"}
+    known = {key_of(finding) for finding in found if finding.severity != "note"}
 
-    def alarms(pins: Mapping[str, str]) -> dict[tuple[str, str | None], Finding]:
+    def alarms(pins: Mapping[str, str]) -> dict[FindingKey, Finding]:
         changed = complete(with_packages(env, pins, case.matrices), case.matrices)
         findings = findings_of(case.on(changed))
-        return {_key(each): each for each in findings if each.severity != "note" and _key(each) not in known}
+        return {key_of(each): each for each in findings if each.severity != "note" and key_of(each) not in known}
 
     unpinned = [name for name in env.ranges if name not in env.packages and not (name == "torch" and case.torch)]
     tried = {name: versions for name in unpinned if (versions := _versions_to_try(name, case))}
     others = {name: versions[-1] for name, versions in tried.items() if name != "torch"}
-    suspects = [*(["torch"] if "torch" in tried else []), *(others if others and alarms(others) else ())]
+    to_judge = [*(["torch"] if "torch" in tried else []), *(others if others and alarms(others) else ())]
     certain: list[Finding] = []
     doubtful: list[Undecided] = []
-    for name in suspects:
+    for name in to_judge:
         wanted, newest = name + env.ranges[name], alarms({name: tried[name][-1]})
         shared = newest
         for version in reversed(tried[name][:-1]):
@@ -55,10 +56,6 @@ def judge_ranges(
             need = f"a pinned {name}: the newest release that {wanted} allows would have this fault"
             doubtful += (Undecided(each.rule, need, asked=True) for key, each in newest.items() if key not in shared)
     return certain, doubtful
-
-
-def _key(finding: Finding) -> tuple[str, str | None]:
-    return finding.rule, finding.package
 
 
 def _versions_to_try(name: str, case: Case) -> list[str]:

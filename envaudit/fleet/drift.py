@@ -1,6 +1,6 @@
 """The nodes that differ from most of their siblings.
 
-Siblings have the same GPU model and names that differ only in their numbers. Hosts with too few such namesakes, as
+Siblings have the same GPU model and names that differ only in their numbers. Hosts with too few of those, as
 under a cloud's random names, are pooled by GPU model. Software is compared only within one environment path.
 """
 
@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from envaudit.fleet.deduplicate import NodeReport
-from envaudit.fleet.groups import node_set
+from envaudit.fleet.groups import group_by, node_set
 from envaudit.fleet.hostlist import natural, pattern
 from envaudit.knowledge.facts import FACTS, PACKAGE, Half
 from envaudit.model.fleet import Deviation, Drift
@@ -40,13 +40,15 @@ class Traits(NamedTuple):
     software: Facts
 
 
-class _Kinship(NamedTuple):
+class _Siblings(NamedTuple):
+    """What they have in common."""
+
     name_pattern: str | None = None
     gpu_model: str | None = None
     environment: str | None = None
 
 
-def traits(env: Environment) -> Traits:
+def traits_of(env: Environment) -> Traits:
     facts, gpus = outline(env), env.gpus or ()
     memory = [gpu.memory_mib for gpu in gpus if gpu.memory_mib]
     machine = _drifting(env, "hardware") | {
@@ -78,46 +80,34 @@ def _facts(values: Mapping[str, object], packages_complete: bool = False) -> Fac
     return Facts(known, packages_complete)
 
 
-def find_drift(nodes: Sequence[NodeReport], of: Mapping[bytes, Traits]) -> list[tuple[Drift, list[NodeReport]]]:
+def find_drift(nodes: Sequence[NodeReport], traits: Mapping[bytes, Traits]) -> list[tuple[Drift, list[NodeReport]]]:
     """Each drift with its nodes, rarest first."""
-    by_host: dict[str, list[NodeReport]] = defaultdict(list)
-    for node in nodes:
-        by_host[node.host].append(node)
+    by_host = group_by(nodes, lambda node: node.host)
     hosts = [max(own, key=lambda node: node.time.timestamp() if node.time else 0) for own in by_host.values()]
-    namesakes: dict[str, list[NodeReport]] = defaultdict(list)
-    for host in hosts:
-        namesakes[pattern(host.host)].append(host)
-
     found: list[tuple[Drift, list[NodeReport]]] = []
-    pools: dict[_Kinship, list[NodeReport]] = defaultdict(list)
-    for name, family in namesakes.items():
+    pools: dict[_Siblings, list[NodeReport]] = defaultdict(list)
+    for name, family in group_by(hosts, lambda host: pattern(host.host)).items():
         # A few hosts with another GPU are a mistake. More are another kind of host under the same name.
-        found += (each for each in _compare(_Kinship(name), family, of, "model") if len(each[1]) < FEWEST_SIBLINGS)
-        models: dict[str | None, list[NodeReport]] = defaultdict(list)
-        for host in family:
-            models[of[host.configuration].model.value("gpus.name")].append(host)
+        found += (each for each in _compare(_Siblings(name), family, traits, "model") if len(each[1]) < FEWEST_SIBLINGS)
+        models = group_by(family, lambda host: traits[host.configuration].model.value("gpus.name"))
         for model, alike in models.items():
-            pools[_Kinship(name if len(alike) >= FEWEST_SIBLINGS else None, model)] += alike
+            pools[_Siblings(name if len(alike) >= FEWEST_SIBLINGS else None, model)] += alike
 
-    for kinship, pool in pools.items():
-        found += _compare(kinship, pool, of, "machine")
-        environments: dict[str | None, list[NodeReport]] = defaultdict(list)
-        for node in (node for host in pool for node in by_host[host.host]):
-            environments[node.environment].append(node)
+    for shared, pool in pools.items():
+        found += _compare(shared, pool, traits, "machine")
+        environments = group_by((node for host in pool for node in by_host[host.host]), lambda node: node.environment)
         for path, siblings in environments.items():
-            found += _compare(kinship._replace(environment=path), siblings, of, "software")
+            found += _compare(shared._replace(environment=path), siblings, traits, "software")
     return sorted(found, key=lambda each: (each[0].nodes.count, natural(each[0].nodes.hosts[0])))
 
 
 def _compare(
-    kinship: _Kinship, siblings: Sequence[NodeReport], of: Mapping[bytes, Traits], part: str
+    shared: _Siblings, pool: Sequence[NodeReport], traits: Mapping[bytes, Traits], part: str
 ) -> Iterator[tuple[Drift, list[NodeReport]]]:
-    if len(siblings) < FEWEST_SIBLINGS:
+    if len(pool) < FEWEST_SIBLINGS:
         return
-    members: dict[bytes, list[NodeReport]] = defaultdict(list)
-    for node in siblings:
-        members[node.configuration].append(node)
-    kinds: list[tuple[Facts, list[NodeReport]]] = [(getattr(of[key], part), nodes) for key, nodes in members.items()]
+    members = group_by(pool, lambda node: node.configuration)
+    kinds = [(getattr(traits[key], part), nodes) for key, nodes in members.items()]
     usual = _usual([(facts, len(nodes)) for facts, nodes in kinds])
     odd: dict[tuple[Deviation, ...], list[NodeReport]] = defaultdict(list)
     for facts, nodes in kinds:
@@ -129,7 +119,7 @@ def _compare(
         if deviations:
             odd[deviations] += nodes
     for deviations, nodes in odd.items():
-        yield Drift(node_set(node.host for node in nodes), deviations, len(siblings), *kinship), nodes
+        yield Drift(node_set(node.host for node in nodes), deviations, len(pool), *shared), nodes
 
 
 def _usual(kinds: Sequence[tuple[Facts, int]]) -> dict[str, str]:

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 from envaudit.fleet.hostlist import fold
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.fleet import Cause, Configuration, NodeSet, Rollout
 from envaudit.model.report import Verdict
 
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
 OUTCOMES = {
     "newly_failing": "would newly fail",
     "mended": "would be mended",
@@ -28,6 +30,14 @@ class Group(NamedTuple):
     hosts: Sequence[str]
     findings_before: frozenset[tuple[str, str]] | None = None
     """With a what-if: each rule and severity found without it."""
+
+
+def group_by(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    """In the order of first appearance."""
+    groups: dict[_Key, list[_Item]] = {}
+    for item in items:
+        groups.setdefault(key(item), []).append(item)
+    return groups
 
 
 def node_set(hosts: Iterable[str]) -> NodeSet:

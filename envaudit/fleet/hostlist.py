@@ -51,7 +51,7 @@ def _fold_family(family: list[list[str]]) -> Iterator[str]:
         return
     places = range(len(family[0]) - 2, 0, -2)
     for (before, after), numbers in min((_around(family, place) for place in places), key=len).items():
-        yield f"{before}[{_runs(numbers)}]{after}" if numbers[1:] else before + numbers[0] + after
+        yield f"{before}[{_runs(numbers)}]{after}" if len(numbers) > 1 else before + numbers[0] + after
 
 
 def _around(family: list[list[str]], place: int) -> dict[tuple[str, str], list[str]]:

@@ -10,7 +10,7 @@ from envaudit.audit import audit
 from envaudit.audit.ignores import unknown_ignores
 from envaudit.fleet.change import FleetChange
 from envaudit.fleet.deduplicate import Subject
-from envaudit.fleet.drift import Traits, traits
+from envaudit.fleet.drift import Traits, traits_of
 from envaudit.fleet.groups import Group, node_set
 from envaudit.knowledge import Knowledge
 from envaudit.model.findings import Finding
@@ -34,7 +34,7 @@ class Judge:
     def judge(self, key: bytes, subject: Subject, hosts: Sequence[str]) -> Group:
         env, today = self._changed(subject), self._audit(subject.environment, subject)
         report = self._audit(env, subject) if self.change else today
-        self.traits[key] = traits(today.environment)
+        self.traits[key] = traits_of(today.environment)
         self.notices |= dict.fromkeys(report.notices)
         configuration = Configuration(
             report.verdict,
@@ -80,10 +80,7 @@ class Judge:
                 kind = env.gpus, env.driver, env.python.version, env.torch.installer, repr(env.host), env.image
                 machines.setdefault(kind, env)
                 hosts[kind] += names
+        builds = covering_builds(machines, self.knowledge)
         return tuple(
-            Cover(
-                each.pin and each.pin.removeprefix("torch=="),
-                nodes=node_set(name for key in each.hosts for name in hosts[key]),
-            )
-            for each in covering_builds(machines, self.knowledge)
+            Cover(torch, nodes=node_set(name for key in keys for name in hosts[key])) for torch, keys in builds
         )

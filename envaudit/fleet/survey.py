@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta, timezone
 
@@ -47,24 +47,25 @@ def survey(
     """
     now = datetime.now(timezone.utc)
     expected_hosts = {host for hosts in expected for host in expand(hosts)}
-    inputs, census = Inputs(paths), Deduplicator(latest=now + _CLOCK_ERROR)
+    inputs, deduplicator = Inputs(paths), Deduplicator(latest=now + _CLOCK_ERROR)
     for source, item in inputs.items(progress):
-        census.add(source, item)
-    sightings = sorted(census.newest.values(), key=lambda each: (natural(each.host), each.environment or ""))
+        deduplicator.add(source, item)
+    reports = sorted(deduplicator.newest.values(), key=lambda each: (natural(each.host), each.environment or ""))
 
     judge = Judge(knowledge, workload or Workload(), policy or Policy(), change, fixes)
-    judged = _judge_all(sightings, census, judge, progress)
-    sightings = [each for each in sightings if each.configuration in judged]
-    drift = find_drift(sightings, judge.traits)
+    judged = _judge_all(reports, deduplicator, judge, progress)
+    reports = [each for each in reports if each.configuration in judged]
+    drift = find_drift(reports, judge.traits)
     stale = {
-        each for each in sightings if stale_after and each.time and not -_CLOCK_ERROR <= now - each.time <= stale_after
+        each for each in reports if stale_after and each.time and not -_CLOCK_ERROR <= now - each.time <= stale_after
     }
-    nodes = _nodes(sightings, judged, drift, stale)
+    nodes = _nodes(reports, judged, drift, stale)
     missing = _missing(expected_hosts, {node.host for node in nodes})
     totals: Counter[Verdict] = Counter(node.verdict for node in nodes)
-    floor: Verdict = "unknown" if census.unreadable or stale or missing else "pass"
-    undated = sum(each.time is None for each in sightings) if stale_after else 0
+    floor: Verdict = "unknown" if deduplicator.unreadable or stale or missing else "pass"
+    undated = sum(each.time is None for each in reports) if stale_after else 0
     causes = groups.causes(list(judged.values()))
+    subjects = ((deduplicator.subject(key), group.hosts) for key, group in judged.items())
     return Fleet(
         verdict=max((floor, *totals), key=VERDICTS.index),
         judged_at=now.strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -75,16 +76,16 @@ def survey(
         drift=tuple(each for each, _ in drift),
         stale=node_set(each.host for each in stale),
         missing=node_set(missing),
-        unreadable=tuple(census.unreadable),
-        shared_names=node_set(census.shared_names),
-        superseded=census.superseded,
+        unreadable=tuple(deduplicator.unreadable),
+        shared_names=node_set(deduplicator.shared_names),
+        superseded=deduplicator.superseded,
         rollout=groups.rollout(str(change), list(judged.values())) if change else None,
-        builds=judge.cover((census.subject(key), group.hosts) for key, group in judged.items()) if builds else None,
+        builds=judge.cover(subjects) if builds else None,
         nodes=nodes,
         policy=judge.policy,
         notices=(
             *inputs.notices,
-            *[f"Of unknown age: {counted(undated, 'undated report')}"] * bool(undated),
+            *([f"Of unknown age: {counted(undated, 'undated report')}"] if undated else []),
             *judge.notices,
             *(change.advice({cause.rule for cause in causes}, knowledge.matrices) if change else ()),
         ),
@@ -94,29 +95,27 @@ def survey(
 
 
 def _judge_all(
-    sightings: Sequence[NodeReport], census: Deduplicator, judge: Judge, progress: Progress | None
+    reports: Sequence[NodeReport], deduplicator: Deduplicator, judge: Judge, progress: Progress | None
 ) -> dict[bytes, groups.Group]:
     """Worst first, then widest."""
-    hosts: dict[bytes, list[str]] = defaultdict(list)
-    for each in sightings:
-        hosts[each.configuration].append(each.host)
+    alike = groups.group_by(reports, lambda each: each.configuration)
     judged = {}
-    for key, names in hosts.items():
+    for key, members in alike.items():
         try:
-            judged[key] = judge.judge(key, census.subject(key), names)
+            judged[key] = judge.judge(key, deduplicator.subject(key), [each.host for each in members])
         except InputError:
             raise
         except Exception as fault:  # one node's odd snapshot must not cost the others their verdicts
             reason = f"a fault in envaudit itself ({type(fault).__name__}: {fault})"
-            census.unreadable += (Unreadable(each.source, reason) for each in sightings if each.configuration == key)
+            deduplicator.unreadable += (Unreadable(each.source, reason) for each in members)
         if progress:
-            progress(len(judged), len(hosts))
-    order = sorted(judged, key=lambda key: (-VERDICTS.index(judged[key].configuration.verdict), -len(hosts[key])))
+            progress(len(judged), len(alike))
+    order = sorted(judged, key=lambda key: (-VERDICTS.index(judged[key].configuration.verdict), -len(alike[key])))
     return {key: judged[key] for key in order}
 
 
 def _nodes(
-    sightings: Sequence[NodeReport],
+    reports: Sequence[NodeReport],
     judged: Mapping[bytes, groups.Group],
     drift: Sequence[tuple[Drift, list[NodeReport]]],
     stale: set[NodeReport],
@@ -128,16 +127,16 @@ def _nodes(
             drifted[each] = (*drifted.get(each, ()), index)
     nodes = (
         Node(
-            each.host,
-            judged[each.configuration].configuration.verdict,
-            indices[each.configuration],
-            each.source,
-            each.environment,
-            each.collected_at,
-            each in stale,
-            drifted.get(each, ()),
+            host=each.host,
+            verdict=judged[each.configuration].configuration.verdict,
+            configuration=indices[each.configuration],
+            source=each.source,
+            environment=each.environment,
+            collected_at=each.collected_at,
+            stale=each in stale,
+            drift=drifted.get(each, ()),
         )
-        for each in sightings
+        for each in reports
     )
     return tuple(sorted(nodes, key=lambda node: -VERDICTS.index(node.verdict)))
 

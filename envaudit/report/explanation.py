@@ -11,6 +11,7 @@ from envaudit.model.report import Report
 from envaudit.model.snapshot import Environment
 from envaudit.report import markdown_text
 from envaudit.report.json import dumps
+from envaudit.report.outline import plural
 from envaudit.report.parts import subject
 from envaudit.report.terminal import Page
 from envaudit.rules.case import spans
@@ -38,7 +39,7 @@ def render(
 
 def _where(line: LogLine) -> str:
     times = f", {line.count} times" if line.count > 1 else ""
-    ranks = f", rank{'s' * bool(line.ranks[1:])} {spans(line.ranks)}" if line.ranks else ""
+    ranks = f", {plural('rank', len(line.ranks))} {spans(line.ranks)}" if line.ranks else ""
     survived = ", the job went on" if line.survived else ""
     return f"line {line.line}{times}{ranks}{survived}"
 
@@ -48,12 +49,9 @@ def _subject(environment: Environment) -> str:
     return subject(Report(replace(environment, what_if=None), "unknown"))
 
 
-def _assumptions(explanation: Explanation) -> str:
-    return ", ".join(explanation.assumed)
-
-
-def _ruled_out_heading(explanation: Explanation) -> str:
-    return "Ruled out, if the assumptions hold" if explanation.assumed else "Ruled out"
+def _ruled_out(explanation: Explanation) -> tuple[str, list[str]]:
+    heading = "Ruled out, if the assumptions hold" if explanation.assumed else "Ruled out"
+    return heading, [f"{cause.rule}: {'; '.join(cause.evidence)}" for cause in explanation.ruled_out]
 
 
 def _details(cause: Cause, explanation: Explanation, verbose: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
@@ -81,43 +79,34 @@ def _opening(page: Page, explanation: Explanation) -> None:
         if not is_all_there_is:
             page.hang(" " * (len(error.kind) + 2), _where(error), style="dim")
     if explanation.assumed:
-        page.hang("what if  ", _assumptions(explanation), "warning")
+        page.hang("what if  ", ", ".join(explanation.assumed), "warning")
     if explanation.environment:
-        page.series(
-            "assumed  " if explanation.assumed else "on     ",
-            _subject(explanation.environment).split(" · "),
-        )
+        lead = "assumed  " if explanation.assumed else "on     "
+        page.series(lead, _subject(explanation.environment).split(" · "))
     if error or not explanation.causes:
-        page.gap()
-        page.hang("", explanation.summary, style="bold")
+        page.paragraph(explanation.summary, style="bold")
 
 
 def _causes(page: Page, explanation: Explanation, verbose: bool) -> None:
     shown = explanation.causes[: None if verbose else _CAUSES_SHOWN]
     for number, cause in enumerate(shown, 1):
         page.gap()
-        lead = cause.status.replace("-", " ") if explanation.environment else f"{number}." * bool(shown[1:])
-        page.hang(lead and f"{lead}  ", f"{cause.rule}  {cause.title}", _STATUS_STYLES[cause.status], "bold")
+        lead = f"{number}.  " if len(shown) > 1 else ""
+        if explanation.environment:
+            lead = f"{cause.status.replace('-', ' ')}  "
+        page.hang(lead, f"{cause.rule}  {cause.title}", _STATUS_STYLES[cause.status], "bold")
         for label, texts in _details(cause, explanation, verbose):
             page.field(label, texts)
-    if rest := explanation.causes[len(shown) :]:
-        page.heading("Less likely (--verbose shows them in full)")
-        for cause in rest:
-            page.hang("  ", f"{cause.rule}  {cause.title}")
-    if explanation.ruled_out:
-        page.heading(_ruled_out_heading(explanation))
-    for cause in explanation.ruled_out:
-        page.hang("  ", f"{cause.rule}: {'; '.join(cause.evidence)}")
+    rest = [f"{cause.rule}  {cause.title}" for cause in explanation.causes[len(shown) :]]
+    page.listing("Less likely (--verbose shows them in full)", rest)
+    page.listing(*_ruled_out(explanation))
 
 
 def _closing(page: Page, explanation: Explanation, verbose: bool) -> None:
-    if explanation.next_steps:
-        page.heading("Next")
-    for step in explanation.next_steps:
-        page.hang("  ", step)
+    page.listing("Next", explanation.next_steps)
     lines = [each for each in explanation.also if verbose or each.kind != "echo"]
-    telling_first = sorted(lines, key=lambda each: not each.rules)
-    shown = sorted(telling_first[: None if verbose else _OTHER_LINES_SHOWN], key=lambda each: each.line)
+    known_first = sorted(lines, key=lambda each: not each.rules)
+    shown = sorted(known_first[: None if verbose else _OTHER_LINES_SHOWN], key=lambda each: each.line)
     if explanation.also:
         page.heading("Also in the log")
     for line in shown:
@@ -125,13 +114,9 @@ def _closing(page: Page, explanation: Explanation, verbose: bool) -> None:
         page.hang(" " * 11, line.text if verbose or len(line.text) <= 130 else line.text[:130] + "…")
     if rest := [each for each in explanation.also if each not in shown]:
         what = "echo" if all(each.kind == "echo" for each in rest) else "more"
-        page.hang(
-            f"  {what:<9}", f"line{'s' * bool(rest[1:])} {spans(each.line for each in rest)} (--verbose)", style="dim"
-        )
-    if explanation.notices:
-        page.gap()
-    for notice in explanation.notices:
-        page.hang("", notice, style="dim")
+        where = f"{plural('line', len(rest))} {spans(each.line for each in rest)}"
+        page.hang(f"  {what:<9}", f"{where} (--verbose)", style="dim")
+    page.paragraph(*explanation.notices, style="dim")
 
 
 def _markdown(explanation: Explanation) -> Iterator[str]:
@@ -141,7 +126,7 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
         yield f"At {_where(explanation.error)}:"
         yield markdown_text.code_block([explanation.error.text, *explanation.error.rest])
     if explanation.assumed:
-        yield f"**What if** (assumed, not found): {escape(_assumptions(explanation))}"
+        yield f"**What if** (assumed, not found): {escape(', '.join(explanation.assumed))}"
     if explanation.environment:
         yield escape(_subject(explanation.environment))
     for cause in explanation.causes:
@@ -152,10 +137,7 @@ def _markdown(explanation: Explanation) -> Iterator[str]:
             for text in texts
         )
     for heading, items in (
-        (
-            _ruled_out_heading(explanation),
-            [f"{cause.rule}: {'; '.join(cause.evidence)}" for cause in explanation.ruled_out],
-        ),
+        _ruled_out(explanation),
         ("Next", explanation.next_steps),
         ("Also in the log", [f"{line.kind}, {_where(line)}: {line.text}" for line in explanation.also]),
         ("Notices", explanation.notices),

@@ -5,9 +5,9 @@ from __future__ import annotations
 from envaudit.model.findings import RANK
 from envaudit.model.report import Report, Verdict
 from envaudit.model.snapshot import Environment
-from envaudit.report import html_page as parts
+from envaudit.report import html_page
 from envaudit.report.html_page import Content, section, table, tag
-from envaudit.report.outline import gpus_phrase, outline, place, torch_phrase
+from envaudit.report.outline import gpus_phrase, outline, place, plural, torch_phrase
 from envaudit.report.parts import needs
 
 _HEADLINES: dict[Verdict, str] = {
@@ -21,19 +21,19 @@ _HEADLINES: dict[Verdict, str] = {
 def render(report: Report) -> str:
     env = report.environment
     headline = _HEADLINES[report.verdict] + (f" ({env.what_if})" if env.what_if else "")
-    fix = parts.fix_block(report.fix)
+    fix = html_page.fix_block(report.fix)
     body = (
-        parts.masthead(report.verdict, headline, (env.host.name, place(env), env.collected_at)),
+        html_page.banner(report.verdict, headline, (env.host.name, place(env), env.collected_at)),
         tag("main", _totals(report), _targets(report), fix and section("Fix", fix), _findings(report), _facts(env)),
-        parts.colophon(report.notices, report.envaudit, report.matrices_date),
+        html_page.footer(report.notices, report.envaudit, report.matrices_date),
     )
     title = f"{report.verdict}: {env.host.name or place(env) or 'environment'} · envaudit"
-    return parts.page(title, body, ("page.css", "page.js"))
+    return html_page.page(title, body, ("page.css", "page.js"))
 
 
 def _totals(report: Report) -> Content:
     counts = [(level, sum(each.severity == level for each in report.findings)) for level in reversed(RANK)]
-    tiles: list[tuple[str, int, str]] = [(level, count, level + "s" * (count != 1)) for level, count in counts]
+    tiles: list[tuple[str, int, str]] = [(level, count, plural(level, count)) for level, count in counts]
     tiles.append(("unknown", len(report.undecided), "undecided"))
     return tag(
         "div.tiles",
@@ -42,7 +42,7 @@ def _totals(report: Report) -> Content:
 
 
 def _targets(report: Report) -> Content:
-    rows = [(each.name, parts.badge(each.verdict), ", ".join(each.gpus), each.driver) for each in report.targets]
+    rows = [(each.name, html_page.badge(each.verdict), ", ".join(each.gpus), each.driver) for each in report.targets]
     return section("Targets", table(("Target", "Verdict", "GPUs", "Driver"), rows)) if rows else None
 
 
@@ -50,9 +50,9 @@ def _findings(report: Report) -> Content:
     return section(
         "Findings",
         None if report.findings else tag("p.muted", "None."),
-        parts.finding_blocks(report.findings),
-        parts.undecided_block(report.undecided, report.verdict == "unknown"),
-        parts.ignored_block(report.ignored),
+        html_page.finding_blocks(report.findings),
+        html_page.undecided_block(report.undecided, report.verdict == "unknown"),
+        html_page.ignored_block(report.ignored),
         [tag("p", line) for line in needs(report)],
     )
 
@@ -71,7 +71,7 @@ def _facts(env: Environment) -> Content:
         "System": ", ".join(filter(None, system)),
         "Target": env.target,
     }
-    known = section("Environment", parts.terms((label, [value]) for label, value in rows.items() if value))
+    known = section("Environment", html_page.terms((label, [value]) for label, value in rows.items() if value))
     if not env.packages:
         return known
     packages = section(

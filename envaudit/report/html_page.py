@@ -74,7 +74,7 @@ def badge(level: str) -> Markup:
     return tag(f"span.badge.{level}", level)
 
 
-def masthead(verdict: str, headline: str, facts: Iterable[str | None]) -> Markup:
+def banner(verdict: str, headline: str, facts: Iterable[str | None]) -> Markup:
     return tag(
         "header",
         tag("p.brand", "envaudit"),
@@ -83,7 +83,7 @@ def masthead(verdict: str, headline: str, facts: Iterable[str | None]) -> Markup
     )
 
 
-def colophon(notices: Iterable[str], version: str | None, matrices_date: str | None) -> Markup:
+def footer(notices: Iterable[str], version: str | None, matrices_date: str | None) -> Markup:
     judged = f"Judged by envaudit {version or ''}".strip() + (
         f", with matrices of {matrices_date}" if matrices_date else ""
     )

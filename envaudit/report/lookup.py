@@ -9,6 +9,7 @@ from envaudit.model.lookup import Lookup, Offer, Upgrade
 from envaudit.model.versions import public
 from envaudit.report import markdown_text
 from envaudit.report.json import dumps
+from envaudit.report.outline import counted
 from envaudit.report.terminal import Page
 
 FORMATS = ("text", "json", "markdown")
@@ -27,19 +28,15 @@ def render(
 
 def _asked(lookup: Lookup) -> list[str]:
     drivers = [f"driver {each}" for each in lookup.drivers] or ["any driver"]
-    return [
-        *(lookup.gpus or ["any GPU"]),
-        *drivers,
-        *[f"Python {lookup.python}"] * bool(lookup.python),
-        lookup.platform,
-    ]
+    python = [f"Python {lookup.python}"] if lookup.python else []
+    return [*(lookup.gpus or ["any GPU"]), *drivers, *python, lookup.platform]
 
 
 def _rows(lookup: Lookup) -> list[tuple[str, ...]]:
     rows = []
     for torch, group in groupby(lookup.builds, lambda each: each.torch):
         offers = list(group)
-        cudas = " ".join(each.cuda + "*" * (not each.index) for each in offers)
+        cudas = " ".join(each.cuda if each.index else f"{each.cuda}*" for each in offers)
         pairs = (public(offers[0].pairs_with.get(name, "-")) for name in _COMPANIONS)
         rows.append((torch, cudas, f"{offers[0].python_min}-{offers[0].python_max}", *pairs))
     return rows
@@ -55,7 +52,7 @@ def _details(offer: Offer) -> list[tuple[str, str]]:
 
 
 def _upgrade(upgrade: Upgrade) -> str:
-    newest, count = upgrade.newest, f"{upgrade.builds} more build{'s' * (upgrade.builds > 1)}"
+    newest, count = upgrade.newest, counted(upgrade.builds, "more build")
     return f"Driver {upgrade.driver} would open {count}, up to torch {newest.torch} with CUDA {newest.cuda}."
 
 
@@ -70,11 +67,10 @@ def _text(lookup: Lookup, page: Page, verbose: bool) -> str:
     elif rows:
         page.gap()
         page.table(_HEADER, rows if verbose else rows[:RELEASES_SHOWN])
-        if rows[RELEASES_SHOWN:] and not verbose:
+        if len(rows) > RELEASES_SHOWN and not verbose:
             page.hang("", f"{len(rows) - RELEASES_SHOWN} older releases run too: --verbose lists them.", style="dim")
     if lookup.reason:
-        page.gap()
-        page.hang("", lookup.reason)
+        page.paragraph(lookup.reason)
     if lookup.install:
         page.heading("Install the newest")
     for command in lookup.install:

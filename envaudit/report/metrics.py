@@ -14,9 +14,19 @@ MAX_LABEL_VALUES = 50
 OTHER = "other"
 
 Sample = tuple[Mapping[str, str], int]
+Metric = tuple[str, str, list[Sample]]
+"""Its name, its help text and its samples."""
 
 
-def gauge(name: str, meaning: str, samples: Iterable[Sample]) -> str:
+def gauges(prefix: str, common: Mapping[str, str], metrics: Iterable[Metric]) -> str:
+    """Every sample also gets the `common` labels."""
+    return "".join(
+        _gauge(prefix + name, meaning, (({**common, **labels}, value) for labels, value in samples))
+        for name, meaning, samples in metrics
+    )
+
+
+def _gauge(name: str, meaning: str, samples: Iterable[Sample]) -> str:
     """One metric. Samples with the same labels are added up, since a repeated series spoils the whole file."""
     series: Counter[str] = Counter()
     for labels, value in samples:

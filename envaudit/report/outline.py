@@ -62,4 +62,8 @@ def place(env: Environment) -> str | None:
 
 def counted(count: int, noun: str) -> str:
     """`1 node`, `1,200 nodes`."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    return f"{count:,} {plural(noun, count)}"
+
+
+def plural(noun: str, count: int) -> str:
+    return noun if count == 1 else f"{noun}s"

@@ -1,4 +1,4 @@
-"""The pieces of a report in words, for the formats that lay them out in different ways."""
+"""The pieces of a report as text, for the formats that lay them out in different ways."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from envaudit.model.findings import Finding, Undecided
 from envaudit.model.location import Location
 from envaudit.model.report import Report, TargetVerdict
+from envaudit.report.outline import counted
 from envaudit.report.plain import printable
 
 MAX_PLACES = 10
@@ -51,7 +52,7 @@ def probed(report: Report) -> list[str]:
     if not steps:
         return []
     gpus = len({step.gpu for step in steps} - {None})
-    where = f"{gpus} GPU{'s' * (gpus > 1)}" if gpus else "the CPU only"
+    where = counted(gpus, "GPU") if gpus else "the CPU only"
     counts = ", ".join(f"{count} {outcome}" for outcome, count in Counter(step.outcome for step in steps).items())
     return [f"Probed on {where}: {counts}."]
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from envaudit.model.findings import RANK
 from envaudit.model.report import VERDICTS, Report
-from envaudit.report.metrics import Sample, bounded, gauge, unix_time
+from envaudit.report.metrics import Metric, bounded, gauges, unix_time
 from envaudit.report.outline import outline, place
 
 
@@ -17,7 +17,7 @@ def render(report: Report) -> str:
     findings = [finding for finding in report.findings if not finding.minor]
     rules = bounded(finding.rule for finding in findings)
     info = {name: getattr(facts, name) or "unknown" for name in ("gpu_model", "driver", "torch", "cuda", "python")}
-    metrics: list[tuple[str, str, list[Sample]]] = [
+    metrics: list[Metric] = [
         (
             "verdict",
             "1 for the audit's verdict, and 0 for the others.",
@@ -41,7 +41,4 @@ def render(report: Report) -> str:
     own = {"environment": place(env) or "unknown"}
     if env.target:
         own["target"] = env.target
-    return "".join(
-        gauge(f"envaudit_{name}", meaning, (({**own, **labels}, value) for labels, value in samples))
-        for name, meaning, samples in metrics
-    )
+    return gauges("envaudit_", own, metrics)

@@ -40,6 +40,7 @@ _HOST_IN_LOG = (
 _NUMBER_OR_LOOPBACK = r"[0-9]+(?:\.[0-9]+){0,2}|127(?:\.[0-9]+){3}|0\.0\.0\.0"
 _WORD = r"[^\W_]+"
 _MAX_WORDS_IN_NAME = 16
+_UUID_LENGTH = 36
 
 
 def words(text: str) -> list[str]:
@@ -169,10 +170,11 @@ class Pseudonyms:
 
     def _uuid(self, text: str) -> str:
         """The start of one UUID stays the start of its stand-in, and a start that fits several or none still does."""
-        whole = len(text) == 36
-        fitting = [] if whole else [self._uuids[uuid] for uuid in self._uuids if uuid[35:] and uuid.startswith(text)]
+        whole = len(text) == _UUID_LENGTH
+        longer = (uuid for uuid in self._uuids if len(uuid) >= _UUID_LENGTH and uuid.startswith(text))
+        fitting = [] if whole else [self._uuids[uuid] for uuid in longer]
         if fitting:
-            return "0" if fitting[1:] else fitting[0][:8]
+            return "0" if len(fitting) > 1 else fitting[0][:8]
         if text not in self._uuids:
             digits = "0" + self._digest(text)[:31] if self.keyed else f"{len(self._uuids) + 1:08x}".ljust(32, "0")
             self._uuids[text] = "-".join((digits[:8], digits[8:12], digits[12:16], digits[16:20], digits[20:]))

@@ -68,6 +68,20 @@ class Page:
         for index, text in enumerate(texts):
             self.hang(f"  {'' if index else label:<{_LABEL_WIDTH}}", text, "dim")
 
+    def listing(self, heading: str, items: Sequence[str]) -> None:
+        """Nothing, where there are no items."""
+        if items:
+            self.heading(heading)
+        for item in items:
+            self.hang("  ", item)
+
+    def paragraph(self, *texts: str, style: str = "") -> None:
+        """After a gap, each text on a line of its own. Nothing, where there are none."""
+        if texts:
+            self.gap()
+        for text in texts:
+            self.hang("", text, style=style)
+
     def table(self, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
         """Columns that fit the width. A row that does not fit them has its cells under one another."""
         cells = [[printable(cell) for cell in row] for row in (header, *rows)]

@@ -21,15 +21,15 @@ def render(report: Report, *, width: int = 80, colour: bool = False, verbose: bo
     page.series(f"{report.verdict.upper()}  ", subject(report).split(" · "), report.verdict)
     _inventory(page, report)
     _targets(page, report)
-    grave = [finding for finding in report.findings if finding.severity != "note"]
+    alarms = [finding for finding in report.findings if finding.severity != "note"]
     notes = [finding for finding in report.findings if finding.severity == "note"]
-    for finding in grave + (notes if verbose else []):
+    for finding in alarms + (notes if verbose else []):
         said_below = f"# {finding.remedy}" in report.fix.commands
         write_finding(page, replace(finding, remedy="") if said_below else finding, verbose)
     _fix(page, report)
     if not verbose:
         _notes(page, notes)
-    _open_ends(page, report, verbose)
+    _closing(page, report, verbose)
     return page.text()
 
 
@@ -49,7 +49,7 @@ def _inventory(page: Page, report: Report) -> None:
 
 def _targets(page: Page, report: Report) -> None:
     if report.targets:
-        page.heading("Targets" if report.targets[1:] else "Target")
+        page.heading("Targets" if len(report.targets) > 1 else "Target")
     for target in report.targets:
         others = [name for name in target.gpus if name != target.name and not target.name.startswith("capability")]
         hardware = machine(others, None if target.name == f"driver {target.driver}" else target.driver)
@@ -88,11 +88,12 @@ def _notes(page: Page, notes: list[Finding]) -> None:
         page.hang("note  ", f"{note.rule}  {note.summary}{where}", "note")
         triggers = [line.removeprefix(_TRIGGER) for line in note.evidence if line.startswith(_TRIGGER)]
         page.field("only if", triggers)
-    rest = len(notes) - len(shown)
-    more = f"{rest} {'more ' * bool(shown)}{'note concerns' if rest == 1 else 'notes concern'} rarer code. " * bool(
-        rest
-    )
-    page.hang("      " * bool(shown), f"{more}--verbose shows each note in full.", style="dim")
+    indent, more, hint = "      ", "more ", "--verbose shows each note in full."
+    if not shown:
+        indent = more = ""
+    if rest := len(notes) - len(shown):
+        hint = f"{rest} {more}{'note concerns' if rest == 1 else 'notes concern'} rarer code. {hint}"
+    page.hang(indent, hint, style="dim")
 
 
 def undecided(report: Report) -> list[str]:
@@ -101,7 +102,7 @@ def undecided(report: Report) -> list[str]:
     for each in report.undecided:
         where = f" (on {', '.join(each.targets)})" if each.targets else ""
         lacking.setdefault(each.needs + where, []).append(each.rule)
-    return [f"{', '.join(rules)} {'need' if rules[1:] else 'needs'} {what}" for what, rules in lacking.items()]
+    return [f"{', '.join(rules)} {'needs' if len(rules) == 1 else 'need'} {what}" for what, rules in lacking.items()]
 
 
 def next_steps(report: Report) -> list[str]:
@@ -116,22 +117,12 @@ def next_steps(report: Report) -> list[str]:
     return []
 
 
-def _open_ends(page: Page, report: Report, verbose: bool) -> None:
-    if report.ignored:
-        page.heading("Ignored")
-    for finding in report.ignored:
-        page.hang("  ", f"{finding.rule}: {reason(finding)}")
-    if report.undecided:
-        page.heading("Not decided")
+def _closing(page: Page, report: Report, verbose: bool) -> None:
+    page.listing("Ignored", [f"{finding.rule}: {reason(finding)}" for finding in report.ignored])
     lines = undecided(report)
-    for line in lines[: None if verbose else _UNDECIDED_SHOWN]:
-        page.hang("  ", line)
+    page.listing("Not decided", lines if verbose else lines[:_UNDECIDED_SHOWN])
     if not verbose and len(lines) > _UNDECIDED_SHOWN:
         page.hang("  ", f"and {len(lines) - _UNDECIDED_SHOWN} more: --verbose lists them.", style="dim")
     for line in (*needs(report), *next_steps(report), *probed(report)):
-        page.gap()
-        page.hang("", line)
-    if report.notices:
-        page.gap()
-    for line in report.notices:
-        page.hang("", line, style="dim")
+        page.paragraph(line)
+    page.paragraph(*report.notices, style="dim")

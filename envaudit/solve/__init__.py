@@ -16,13 +16,13 @@ from envaudit.model.snapshot import Environment, Target
 from envaudit.rules.engine import may_repair
 from envaudit.solve.asked import left_out
 from envaudit.solve.conflict import collision
-from envaudit.solve.cover import CoveringBuild, covering_builds
+from envaudit.solve.cover import covering_builds
 from envaudit.solve.harm import harm, to_others
 from envaudit.solve.search import Outcome, Search
 from envaudit.solve.shell import comment
 from envaudit.solve.steps import as_comments, steps_of
 
-__all__ = ["CoveringBuild", "covering_builds", "plan_repair"]
+__all__ = ["covering_builds", "plan_repair"]
 
 
 def plan_repair(

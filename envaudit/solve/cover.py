@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from itertools import combinations
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.derive import complete
 from envaudit.model.snapshot import Environment
+from envaudit.model.versions import Numbers, Series
 from envaudit.model.workload import Workload
 from envaudit.rules.case import Case
 from envaudit.solve.builds import allowed, host_constraints, published
@@ -19,29 +20,25 @@ _EXACT_UP_TO = 20
 """With more sets than this left to choose from, the choice is greedy."""
 
 
-class CoveringBuild(NamedTuple):
-    """One build, and the machines to put it on."""
+def covering_builds(hosts: Mapping[_Key, Environment], knowledge: Knowledge) -> list[tuple[str | None, list[_Key]]]:
+    """Each build's version, with the machines to put it on. Of builds that cover the same machines, the newest.
 
-    pin: str | None
-    """As `--with` takes it. None for the machines that no build serves, or of which too little is known."""
-    hosts: tuple[Hashable, ...]
-
-
-def covering_builds(hosts: Mapping[_Key, Environment], knowledge: Knowledge) -> list[CoveringBuild]:
-    """Of builds that cover the same machines, the newest. Each machine's GPUs, driver, Python and glibc count."""
-    served: dict[tuple[object, ...], set[_Key]] = {}
+    None is for the machines that no build serves, or of which too little is known.
+    """
+    served: dict[tuple[Numbers, bool, Series | None, str], set[_Key]] = {}
     for key, env in hosts.items():
         case = Case(complete(replace(env, binaries=None), knowledge.matrices), knowledge, Workload())
         if case.driver_cuda and case.gpus and len(case.capabilities) == len(case.gpus):
             for each in allowed(published(case), host_constraints([case])):
                 served.setdefault((each.release.torch, not each.index_url, each.cuda, each.version), set()).add(key)
-    sets = {frozenset(served[build]): f"torch=={build[-1]}" for build in sorted(served)}
+    sets = {frozenset(served[build]): build[-1] for build in sorted(served)}
     largest = [each for each in reversed(sets) if not any(each < other for other in sets)]
-    covers, left = [], dict.fromkeys(hosts)
+    covers: list[tuple[str | None, list[_Key]]] = []
+    left = list(hosts)
     for chosen in sorted(_fewest(largest), key=len, reverse=True):
-        covers.append(CoveringBuild(sets[chosen], tuple(key for key in left if key in chosen)))
-        left = {key: None for key in left if key not in chosen}
-    return covers + [CoveringBuild(None, tuple(left))] * bool(left)
+        covers.append((sets[chosen], [key for key in left if key in chosen]))
+        left = [key for key in left if key not in chosen]
+    return [*covers, (None, left)] if left else covers
 
 
 def _fewest(sets: list[frozenset[_Key]]) -> list[frozenset[_Key]]:

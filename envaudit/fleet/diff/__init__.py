@@ -59,7 +59,7 @@ def compare(
 
 
 def _key(finding: Finding) -> _Key:
-    """What makes findings on two machines the same one. The gravest sorts first."""
+    """What makes findings on two machines the same one. The most severe sorts first."""
     return -RANK[finding.severity], finding.rule, finding.package or ""
 
 

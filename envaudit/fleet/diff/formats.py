@@ -45,8 +45,7 @@ def _text(page: Page, comparison: Comparison, verbose: bool) -> str:
         elif rows:
             page.table(header, rows)
     for line in _closing(comparison, verbose):
-        page.gap()
-        page.hang("", line)
+        page.paragraph(line)
     return page.text()
 
 

@@ -55,7 +55,7 @@ def _configuration(each: Configuration) -> dict[str, str]:
 
     same = ("verdict", "verdict_before", "gpu_model", "gpu_count", "driver", "torch", "cuda", "python")
     facts = {name: getattr(each, name) for name in same}
-    return _cells(errors=rules("error"), warnings=rules("warning"), summary=labels.gravest(each), **facts)
+    return _cells(errors=rules("error"), warnings=rules("warning"), summary=labels.main_cause(each), **facts)
 
 
 def _cells(**values: object) -> dict[str, str]:

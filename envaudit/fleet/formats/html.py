@@ -10,10 +10,11 @@ import json
 from envaudit.fleet.formats import html_overview, labels
 from envaudit.model.fleet import Configuration, Fleet
 from envaudit.model.report import VERDICTS
-from envaudit.report import html_page as parts
+from envaudit.report import html_page
 from envaudit.report.html_page import Content, Markup, markup, tag
 from envaudit.report.plain import printable
 
+_ASSETS = ("page.css", "fleet.css", "page.js", "fleet.js")
 _COLUMNS = {
     "host": "Host",
     "verdict": "Verdict",
@@ -29,13 +30,13 @@ _COLUMNS = {
 def render(fleet: Fleet) -> str:
     body = (
         tag("a.skip", "Skip to the nodes", href="#nodes"),
-        parts.masthead(fleet.verdict, labels.headline(fleet), (labels.extent(fleet), f"judged {fleet.judged_at}")),
+        html_page.banner(fleet.verdict, labels.headline(fleet), (labels.extent(fleet), f"judged {fleet.judged_at}")),
         tag("main", html_overview.sections(fleet), _node_table()),
-        parts.colophon(labels.notices(fleet), fleet.envaudit, fleet.matrices_date),
+        html_page.footer(labels.notices(fleet), fleet.envaudit, fleet.matrices_date),
         _node_dialog(),
         _data(fleet),
     )
-    return parts.page(f"{labels.headline(fleet)} · envaudit", body, ("page.css", "fleet.css", "page.js", "fleet.js"))
+    return html_page.page(f"{labels.headline(fleet)} · envaudit", body, _ASSETS)
 
 
 def _button(label: str, id: str, **attributes: object) -> Markup:
@@ -90,7 +91,7 @@ def _data(fleet: Fleet) -> Content:
     findings: dict[tuple[str, str], int] = {}
 
     def configuration(each: Configuration) -> dict[str, object]:
-        texts = {**labels.setup(each)._asdict(), "python": each.python, "cause": labels.gravest(each)}
+        texts = {**labels.setup(each)._asdict(), "python": each.python, "cause": labels.main_cause(each)}
         searched = ((finding.rule, finding.summary) for finding in each.findings if not finding.minor)
         return {
             **{name: printable(text or "") for name, text in texts.items()},
@@ -124,11 +125,11 @@ def _data(fleet: Fleet) -> Content:
 
 
 def _details(each: Configuration) -> list[Content]:
-    fix = parts.fix_block(each.fix)
+    fix = html_page.fix_block(each.fix)
     return [
         fix and (tag("h3", "Fix"), fix),
         tag("h3", "Findings" if each.findings else "No findings"),
-        *parts.finding_blocks(each.findings),
-        parts.undecided_block(each.undecided, each.verdict == "unknown"),
-        parts.ignored_block(each.ignored),
+        *html_page.finding_blocks(each.findings),
+        html_page.undecided_block(each.undecided, each.verdict == "unknown"),
+        html_page.ignored_block(each.ignored),
     ]

@@ -97,7 +97,7 @@ def _causes(fleet: Fleet) -> Content:
             "cause",
             cause.summary,
             badge(cause.severity),
-            tag("span", cause.summary, tag("mark", labels.novelty(cause)), " ", tag("code.muted", cause.rule)),
+            tag("span", cause.summary, tag("mark", labels.new_mark(cause)), " ", tag("code.muted", cause.rule)),
             _bar({cause.severity: cause.nodes.count}, widest),
             tag("b", f"{cause.nodes.count:,}"),
             data_configurations=_indices(cause.configurations),
@@ -108,10 +108,10 @@ def _causes(fleet: Fleet) -> Content:
         widest = max((cause.nodes.count for cause in causes), default=0)
         return [row(cause, widest) for cause in causes]
 
-    grave = chart([cause for cause in fleet.causes if cause.severity != "note"])
+    alarms = chart([cause for cause in fleet.causes if cause.severity != "note"])
     notes = chart([cause for cause in fleet.causes if cause.severity == "note"])
     content = (
-        _folded(grave, "cause") if grave else tag("p.muted", "No error and no warning."),
+        _folded(alarms, "cause") if alarms else tag("p.muted", "No error and no warning."),
         notes and more(counted(len(notes), "note"), notes),
     )
     return section("Causes", content, hint="Nodes with each finding", id="causes")
@@ -153,7 +153,8 @@ def _cell(label: str, indices: Sequence[int], fleet: Fleet) -> Content:
     for each in (fleet.configurations[index] for index in indices):
         counts[each.verdict] += each.nodes.count
     worst, total = next(verdict for verdict, count in counts.items() if count), sum(counts.values())
-    content = tag("b", f"{counts[worst]:,} {worst}"), f" of {total:,}" * (total != counts[worst]), _bar(counts, total)
+    of_all = f" of {total:,}" if total != counts[worst] else None
+    content = tag("b", f"{counts[worst]:,} {worst}"), of_all, _bar(counts, total)
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items() if count)
     return _filter(f"cell.{worst}", label, content, data_configurations=_indices(indices), title=f"{label}: {tally}")
 

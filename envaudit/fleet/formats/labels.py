@@ -1,4 +1,4 @@
-"""A fleet in words, for the formats that lay them out in different ways."""
+"""A fleet as text, for the formats that lay them out in different ways."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from envaudit.fleet.groups import OUTCOMES, node_set
+from envaudit.knowledge.facts import FACTS, PACKAGE
 from envaudit.model.fleet import Cause, Configuration, Cover, Drift, Fleet, NodeSet, Rollout
 from envaudit.model.report import VERDICTS, Verdict
 from envaudit.report.outline import NONE, counted, gpus_phrase, torch_phrase
@@ -14,19 +15,10 @@ from envaudit.report.outline import NONE, counted, gpus_phrase, torch_phrase
 T = TypeVar("T")
 MAX_ROWS = 20
 MAX_HOSTS_LENGTH = 100
-_FACT_NAMES = {
-    "driver.version": "driver",
-    "gpus.count": "GPU count",
+_FACT_NAMES = {name: fact.label for name, fact in FACTS.items()} | {
     "gpus.name": "GPU model",
     "gpus.memory": "GPU memory",
     "gpus.mig": "GPUs in MIG mode",
-    "host.kernel": "kernel",
-    "host.glibc": "glibc",
-    "torch.version": "torch",
-    "torch.cuda": "torch's CUDA",
-    "python.version": "Python",
-    "cudnn.version": "cuDNN",
-    "toolkit.version": "nvcc",
 }
 
 
@@ -81,7 +73,9 @@ def totals(fleet: Fleet) -> str:
 def extent(fleet: Fleet) -> str:
     parts = [counted(fleet.hosts, "host"), counted(len(fleet.configurations), "configuration")]
     parts += [f"{count:,} {name}" for name, count in gaps(fleet) if count]
-    return " · ".join(parts + [f"{counted(fleet.superseded, 'older report')} passed over"] * bool(fleet.superseded))
+    if fleet.superseded:
+        parts.append(f"{counted(fleet.superseded, 'older report')} passed over")
+    return " · ".join(parts)
 
 
 def outcomes(rollout: Rollout) -> Iterator[tuple[str, str, NodeSet]]:
@@ -92,7 +86,7 @@ def outcomes(rollout: Rollout) -> Iterator[tuple[str, str, NodeSet]]:
             yield name, f"{counted(nodes.count, 'node')} {wording}", nodes
 
 
-def novelty(cause: Cause) -> str:
+def new_mark(cause: Cause) -> str:
     """` (120 new)`, where a what-if brings it."""
     if not cause.new:
         return ""
@@ -105,7 +99,7 @@ def build(cover: Cover) -> str:
 
 def deviations(drift: Drift, verbose: bool = True) -> list[str]:
     lines = [
-        f"{_FACT_NAMES.get(each.fact, each.fact.removeprefix('packages.'))}: {each.value}, where most have {each.usual}"
+        f"{_FACT_NAMES.get(each.fact, each.fact.removeprefix(PACKAGE))}: {each.value}, where most have {each.usual}"
         for each in drift.deviations
     ]
     return lines if verbose or len(lines) <= 4 else [*lines[:3], f"and {len(lines) - 3} more differences"]
@@ -174,6 +168,6 @@ def hosts(nodes: NodeSet, verbose: bool = True, length: int = MAX_HOSTS_LENGTH) 
     return (text[:length].rpartition(",")[0] or text[:length]) + ",…"
 
 
-def gravest(configuration: Configuration) -> str:
+def main_cause(configuration: Configuration) -> str:
     """The summary of its first error or warning."""
     return next((each.summary for each in configuration.findings if each.severity != "note"), "")

@@ -31,7 +31,7 @@ def _tables(fleet: Fleet, verbose: bool) -> Iterator[_Table]:
         outcomes = [row(nodes, wording) for _, wording, nodes in labels.outcomes(fleet.rollout)]
         yield of_nodes(f"What if: {fleet.rollout.change}", ("Outcome",), outcomes)
     causes = [
-        row(each.nodes, each.severity + labels.novelty(each), each.rule, each.summary, each.remedy)
+        row(each.nodes, each.severity + labels.new_mark(each), each.rule, each.summary, each.remedy)
         for each in labels.shown_causes(fleet, verbose)
     ]
     yield of_nodes("Causes", ("Severity", "Rule", "Cause", "Remedy"), causes)

@@ -7,14 +7,14 @@ from collections import Counter
 from envaudit.fleet.groups import OUTCOMES
 from envaudit.model.fleet import Fleet
 from envaudit.model.report import VERDICTS
-from envaudit.report.metrics import Sample, bounded, gauge, unix_time
+from envaudit.report.metrics import Metric, Sample, bounded, gauges, unix_time
 
 
 def render(fleet: Fleet) -> str:
     outcomes: list[Sample] = [
         ({"outcome": name}, getattr(fleet.rollout, name).count) for name in OUTCOMES if fleet.rollout
     ]
-    metrics: list[tuple[str, str, list[Sample]]] = [
+    metrics: list[Metric] = [
         ("nodes", "Nodes with each verdict.", [({"verdict": each}, fleet.totals[each]) for each in VERDICTS]),
         ("rule_nodes", "Nodes with a finding of each rule.", _by_rule(fleet)),
         ("gpu_model_nodes", "Nodes with each GPU model and verdict.", _by_gpu_model(fleet)),
@@ -27,11 +27,7 @@ def render(fleet: Fleet) -> str:
         ("judged_timestamp_seconds", "When the fleet was judged.", [({}, unix_time(fleet.judged_at))]),
     ]
     what_if = {"what_if": fleet.rollout.change} if fleet.rollout else {}
-    return "".join(
-        gauge(f"envaudit_fleet_{name}", meaning, (({**what_if, **labels}, value) for labels, value in samples))
-        for name, meaning, samples in metrics
-        if samples
-    )
+    return gauges("envaudit_fleet_", what_if, [(name, text, samples) for name, text, samples in metrics if samples])
 
 
 def _by_rule(fleet: Fleet) -> list[Sample]:

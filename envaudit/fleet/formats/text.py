@@ -20,7 +20,8 @@ def render(fleet: Fleet, width: int = 80, colour: bool = False, verbose: bool = 
     for line in (labels.totals(fleet), labels.extent(fleet)):
         page.series(" " * len(lead), line.split(" · "))
     if fleet.rollout:
-        page.node_sets(f"What if: {fleet.rollout.change}", [each[1:] for each in labels.outcomes(fleet.rollout)])
+        outcomes = [(wording, nodes) for _, wording, nodes in labels.outcomes(fleet.rollout)]
+        page.node_sets(f"What if: {fleet.rollout.change}", outcomes)
     page.causes(fleet)
     builds = [(f"{counted(each.nodes.count, 'node')}: {labels.build(each)}", each.nodes) for each in fleet.builds or ()]
     page.node_sets("Fewest builds that cover the fleet", builds)
@@ -34,10 +35,8 @@ def render(fleet: Fleet, width: int = 80, colour: bool = False, verbose: bool = 
     page.node_sets("Reports", list(labels.absences(fleet)))
     for each in page.section("Unreadable", fleet.unreadable):
         page.hang("  ", f"{each.source}: {each.reason}")
-    page.gap()
-    for line in labels.notices(fleet, verbose):
-        page.hang("", line, style="dim")
-    return page.text().rstrip("\n") + "\n"
+    page.paragraph(*labels.notices(fleet, verbose), style="dim")
+    return page.text()
 
 
 class _FleetPage(Page):
@@ -67,7 +66,7 @@ class _FleetPage(Page):
         advised = {""}
         for cause in self.section("Causes", labels.shown_causes(fleet, self.verbose)):
             lead = f"  {cause.severity:9}"
-            count = counted(cause.nodes.count, "node") + labels.novelty(cause)
+            count = counted(cause.nodes.count, "node") + labels.new_mark(cause)
             self.hang(lead, f"{count}: {cause.summary}", cause.severity, "" if cause.severity == "note" else "bold")
             self.hosts(len(lead), cause.nodes)
             remedy = "" if cause.remedy in advised or cause.severity == "note" else cause.remedy
