@@ -10,7 +10,7 @@ from envaudit.knowledge.entries.patterns import SafePattern
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.probe import ProbeStep
 from envaudit.rules.case import Case
-from envaudit.rules.common.probe import FEATURES, relevant_steps, failures
+from envaudit.rules.common.probe import FEATURES, failures, relevant_steps
 from envaudit.rules.engine import declared, depends_on
 from envaudit.rules.families import IMPORT_PACKAGE, IMPORT_TORCH, KNOWN, Trial, family_of
 

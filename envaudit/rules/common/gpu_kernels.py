@@ -5,6 +5,7 @@ from envaudit.model.architectures import describe, sm
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case, GpuGroup
+from envaudit.rules.rule import Needs, Outcomes
 
 NO_KERNEL_IMAGE = Prediction(
     "CUDA error: no kernel image is available for execution on the device",
@@ -51,6 +52,11 @@ def describe_build(case: Case) -> str:
     names = sorted({name for each in lists for name in each or ()})
     subject = f"{case.torch_name} was" if len(lists) == 1 else f"the builds of {case.torch_name} were, in all,"
     return f"{subject} built for {describe(names)}"
+
+
+def unknown_cuda(case: Case) -> Outcomes:
+    if any(not variant.cuda for variant in case.build.variants):
+        yield Needs("the CUDA that torch was built with", listed=False)
 
 
 def on_ptx_alone(case: Case) -> list[GpuGroup]:

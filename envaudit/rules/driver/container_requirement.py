@@ -16,7 +16,7 @@ _UNSATISFIED = Prediction(f"{_REFUSAL}unsatisfied condition: cuda>=12.8{_ADVICE}
 @rule(
     "driver/container-requirement",
     "The container runtime refuses the image on this driver",
-    needs=["image", "driver.version"],
+    needs=["image", "host.variables", "driver.version"],
     remedy="Build on a CUDA base image that the driver supports, or upgrade the driver.",
     symptoms=[_UNSATISFIED, _INVALID],
     sources=[_LANGUAGE, container.VARIABLES, container.MODES],

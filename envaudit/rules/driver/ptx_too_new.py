@@ -1,10 +1,11 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case, labels
+from envaudit.rules.common.coverage import served
 from envaudit.rules.common.driver import MINOR_COMPATIBILITY, describe_driver, supported_cuda
-from envaudit.rules.common.gpu_kernels import UNSUPPORTED_TOOLCHAIN, on_ptx_alone
+from envaudit.rules.common.gpu_kernels import UNSUPPORTED_TOOLCHAIN, on_ptx_alone, unknown_cuda
 from envaudit.rules.families import GPU_WORK
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 
 @rule(
@@ -23,7 +24,12 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 def ptx_too_new(case: Case) -> Outcomes:
     """A driver runs kernels from a newer minor of its CUDA, but cannot compile that CUDA's PTX."""
     cuda, supported = case.build.cuda, supported_cuda(case)
-    if cuda and supported and supported[0] == cuda[0] and supported < cuda and (gpus := on_ptx_alone(case)):
+    yield from unknown_cuda(case)
+    if not (cuda and supported and supported[0] == cuda[0] and supported < cuda):
+        return
+    if any(served(case, capability) is None for _, capability in case.capabilities):
+        yield Needs(f"the architectures of {case.torch_name}", listed=False)
+    if gpus := on_ptx_alone(case):
         evidence = [
             f"only PTX from CUDA {dotted(cuda)} serves {labels(gpus)}",
             f"{describe_driver(case)} supports CUDA up to {dotted(supported)}",

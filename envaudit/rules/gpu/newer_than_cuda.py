@@ -3,10 +3,11 @@ from envaudit.model.architectures import Coverage, coverage
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case, GpuGroup
+from envaudit.rules.common import gpu_kernels
 from envaudit.rules.common.coverage import served
-from envaudit.rules.common.gpu_kernels import CUBLAS_FAILED, EXECUTION_FAILED, NO_KERNEL_IMAGE, NVRTC, on_ptx_alone
+from envaudit.rules.common.gpu_kernels import CUBLAS_FAILED, EXECUTION_FAILED, NO_KERNEL_IMAGE, NVRTC
 from envaudit.rules.families import Trial
-from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_issue, rule
 
 INVALID_ARGUMENT = Prediction(
     "THCudaCheck FAIL error=11 : invalid argument",
@@ -31,6 +32,9 @@ def newer_than_cuda(case: Case) -> Outcomes:
     """
     cudas = sorted({variant.cuda for variant in case.build.variants if variant.cuda})
     toolkits = [toolkit for cuda in cudas if (toolkit := case.matrices.cuda.get(cuda))]
+    yield from gpu_kernels.unknown_cuda(case)
+    if len(toolkits) < len(cudas):
+        yield Needs(f"the GPUs that the CUDA of {case.torch_name} knows: the matrices do not list it", listed=False)
     if not cudas or len(toolkits) < len(cudas):
         return
     for gpu, capability in case.capabilities:
@@ -62,7 +66,7 @@ def _newer_hit(case: Case, gpu: GpuGroup, capability: Series, cuda: Series) -> H
         predicts,
         features,
         certain=breaks_fft and case.build.cuda == (11, 7) and case.uses("fft"),
-        cause="ptx" if gpu in on_ptx_alone(case) else "newer-than-cuda",
+        cause="ptx" if gpu in gpu_kernels.on_ptx_alone(case) else "newer-than-cuda",
         package="torch",
     )
 

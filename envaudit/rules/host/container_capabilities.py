@@ -1,7 +1,7 @@
 from envaudit.model.findings import Prediction, Repair
 from envaudit.rules.case import Case
 from envaudit.rules.common.container import DOCKER, MODES, NO_DRIVER, from_the_hook, meets_the_runtime
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _HOOK = "https://github.com/NVIDIA/nvidia-container-toolkit/tree/main/cmd/nvidia-container-runtime-hook"
 _UNSUPPORTED = Prediction.literal("unsupported capabilities found in")
@@ -11,7 +11,7 @@ _CAPABILITIES = frozenset(("compute", "compat32", "graphics", "utility", "video"
 @rule(
     "host/container-capabilities",
     "The image does not ask for the driver's compute libraries",
-    needs=["live"],
+    needs=["host.variables"],
     remedy="Set NVIDIA_DRIVER_CAPABILITIES=compute,utility in the image, with any others that it needs.",
     symptoms=[_UNSUPPORTED, NO_DRIVER],
     sources=[_HOOK, DOCKER, MODES],
@@ -22,11 +22,15 @@ def container_capabilities(case: Case) -> Outcomes:
     nvidia-smi may work. A name that the hook does not know stops the container. CDI, the runtime's default from
     Container Toolkit 1.18, mounts libcuda whatever the value."""
     value = case.env.variable("NVIDIA_DRIVER_CAPABILITIES")
-    if not value or not meets_the_runtime(case) or case.env.driver.container_mode in ("cdi", "csv"):
+    if not value or case.env.driver.container_mode in ("cdi", "csv"):
         return
     named = {name.strip() for name in value.split(",")} - {""}
     unknown = sorted(named - _CAPABILITIES)
     if "all" in named or ("compute" in named and not unknown):
+        return
+    if not meets_the_runtime(case):
+        if case.env.driver.cuda_status is None:
+            yield Needs("the image (--image)", listed=False)
         return
     if unknown:
         summary = f"The container runtime does not know the driver capability `{unknown[0]}`"

@@ -6,7 +6,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
 @rule(
     "host/container-hides-gpus",
     "The image asks for no GPUs",
-    needs=["live"],
+    needs=["image", "host.variables"],
     remedy="Start it with `--gpus`, or set NVIDIA_VISIBLE_DEVICES=all.",
     sources=[VARIABLES, DOCKER],
 )

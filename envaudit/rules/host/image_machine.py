@@ -2,7 +2,7 @@ from envaudit.model.findings import Prediction, Repair
 from envaudit.model.platforms import image_architecture
 from envaudit.rules.case import Case, GpuGroup
 from envaudit.rules.common.container import judged_for_a_host
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _EXEC_FORMAT = Prediction(
     "exec /usr/bin/python3: exec format error", r"exec (\S+|user process caused):? .?exec format error"
@@ -12,7 +12,7 @@ _EXEC_FORMAT = Prediction(
 @rule(
     "host/image-machine",
     "The image is built for another machine type",
-    needs=["live"],
+    needs=["image", "host.machine"],
     remedy="Build the image for the host's machine type, or choose that one from a multi-platform image.",
     symptoms=[_EXEC_FORMAT],
     sources=["https://github.com/opencontainers/image-spec/blob/main/config.md"],
@@ -25,6 +25,8 @@ def image_machine(case: Case) -> Outcomes:
         return
     on_arm = next((gpu for gpu in case.gpus if _has_arm_cpu(case, gpu)), None)
     machine = env.target_machine or ("aarch64" if on_arm else None)
+    if machine is None:
+        yield Needs("the target's machine type", listed=False)
     if machine is None or machine == env.host.machine:
         return
     platform = image_architecture(machine)

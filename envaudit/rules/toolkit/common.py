@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from envaudit.model.findings import Prediction
-from envaudit.model.versions import dotted
+from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
-from envaudit.rules.rule import Hit, pytorch_file
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file
 
 APEX = Prediction.literal(
     "RuntimeError: Cuda extensions are being compiled with a version of Cuda that does not match the version used to "
@@ -21,6 +21,12 @@ def build_hit(
 ) -> Hit:
     """A note, until the job is seen to build extensions."""
     return Hit("note", summary, evidence, predicts, features=["extensions"], certain=certain, cause="nvcc")
+
+
+def unlisted_nvcc(case: Case) -> Outcomes:
+    nvcc = series(case.env.toolkit.version)
+    if nvcc and not case.matrices.cuda.get(nvcc):
+        yield Needs(f"the limits of nvcc {dotted(nvcc)}: the matrices do not list it", listed=False)
 
 
 def install_matching_toolkit(case: Case) -> str:

@@ -2,7 +2,7 @@ from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, numbers, series
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Outcomes, rule
-from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit
+from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit, unlisted_nvcc
 
 
 @rule(
@@ -20,6 +20,7 @@ from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit
 )
 def gcc_too_new(case: Case) -> Outcomes:
     """Each toolkit's headers refuse any gcc that came after it."""
+    yield from unlisted_nvcc(case)
     nvcc, gcc = case.matrices.cuda.get(series(case.env.toolkit.version)), case.env.toolkit.gcc
     if nvcc and numbers(gcc)[:1] > (nvcc.max_gcc,) and case.env.host.os != "windows":
         text = f"error: #error -- unsupported GNU version! gcc versions later than {nvcc.max_gcc} are not supported!"

@@ -65,8 +65,9 @@ def gcc_too_old(case: Case) -> Outcomes:
     if not (gcc and release and release.gcc) or env.host.os in ("windows", "macos"):
         return
     if gcc[0] >= release.gcc:
-        if is_beyond(env, case.matrices) and case.uses("extensions"):
-            yield Needs(f"the least gcc of {case.torch_name}: that release is newer than the matrices")
+        if is_beyond(env, case.matrices):
+            what = f"the least gcc of {case.torch_name}: that release is newer than the matrices"
+            yield Needs(what, listed=case.uses("extensions"))
         return
     evidence = [f"gcc is {env.toolkit.gcc}", f"the headers of torch {dotted(release.torch)} need gcc {release.gcc}"]
     other_cxx = None if env.variable("CC") else env.variable("CXX")

@@ -7,7 +7,7 @@ from envaudit.rules.toolkit.common import CPP_EXTENSION, build_hit, install_matc
 @rule(
     "toolkit/missing",
     "There is no nvcc to build extensions with",
-    needs=["torch.version", "toolkit.version"],
+    needs=["torch.accelerator", "toolkit.version"],
     remedy="Install the toolkit of torch's CUDA and point CUDA_HOME at it.",
     symptoms=[
         Prediction(

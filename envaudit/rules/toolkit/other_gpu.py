@@ -2,7 +2,7 @@ from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case, labels
 from envaudit.rules.rule import Outcomes, rule
-from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit
+from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit, unlisted_nvcc
 
 
 @rule(
@@ -21,6 +21,7 @@ from envaudit.rules.toolkit.common import CPP_EXTENSION, NVCC_FAILED, build_hit
 )
 def other_gpu(case: Case) -> Outcomes:
     """An extension is built for the GPUs that are present, unless TORCH_CUDA_ARCH_LIST names others."""
+    yield from unlisted_nvcc(case)
     nvcc = case.matrices.cuda.get(series(case.env.toolkit.version))
     unknown = [(gpu, capability) for gpu, capability in case.capabilities if nvcc and not nvcc.targets(capability)]
     if nvcc and unknown and not case.env.variable("TORCH_CUDA_ARCH_LIST"):

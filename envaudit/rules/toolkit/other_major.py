@@ -1,6 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
+from envaudit.rules.common.gpu_kernels import unknown_cuda
 from envaudit.rules.rule import Outcomes, rule
 from envaudit.rules.toolkit.common import APEX, CPP_EXTENSION, NVCC_FAILED, build_hit, install_matching_toolkit
 
@@ -30,6 +31,7 @@ _TORCH_COMPARES_FROM = (1, 10)
 )
 def other_major(case: Case) -> Outcomes:
     """torch refuses to build an extension with it. Training itself does not use nvcc, and is not affected."""
+    yield from unknown_cuda(case)
     nvcc, cuda = series(case.env.toolkit.version), case.build.cuda
     if nvcc and cuda and nvcc[0] != cuda[0]:
         text = (

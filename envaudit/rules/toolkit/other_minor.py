@@ -1,6 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
+from envaudit.rules.common.gpu_kernels import unknown_cuda
 from envaudit.rules.rule import Hit, Outcomes, rule
 from envaudit.rules.toolkit.common import APEX, CPP_EXTENSION
 
@@ -19,6 +20,7 @@ from envaudit.rules.toolkit.common import APEX, CPP_EXTENSION
 )
 def other_minor(case: Case) -> Outcomes:
     """torch only warns. Apex alone insists on the same minor."""
+    yield from unknown_cuda(case)
     nvcc, cuda = series(case.env.toolkit.version), case.build.cuda
     if nvcc and cuda and nvcc[0] == cuda[0] and nvcc != cuda:
         evidence = [f"nvcc is {dotted(nvcc)}", f"{case.torch_name} has CUDA {dotted(cuda)}"]
