@@ -104,7 +104,7 @@ def _host_list(text: str) -> str:
     """The text, or that of the file which it names after `@`, less comments."""
     hosts = text
     if text.startswith("@"):
-        hosts = re.sub("#.*", "", read_file(text[1:], _MAX_HOST_FILE, "--expect-hosts: use ranges"))
+        hosts = re.sub(r"#[^\r\n]*", "", read_file(text[1:], _MAX_HOST_FILE, "--expect-hosts: use ranges"))
     if not hosts.strip():
         raise InputError(f"--expect-hosts {text!r} names no host")
     return hosts

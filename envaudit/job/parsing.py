@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
+from envaudit.encoding import decode_text
 from envaudit.files import LiveFileSystem
 
 MAX_SCRIPT_BYTES = 1 << 20
@@ -22,8 +23,8 @@ _PYTHON_CELL_MAGICS = ("%%time", "%%capture", "%%prun", "%%debug", "%%python")
 _TIMED_LINE = r"(?m)^([ \t]*)%(?:time|timeit|prun)[ \t]+(?![ \t-])"
 _AUTOMAGIC = r"(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv) +[\w./~$-]"
 _MAGIC_LINE = rf"(?m)^([ \t]*)(?:(?:\w[\w, ]*=[ \t]*)?(?:![^=\n]|%[a-zA-Z%]|\?)|[\w.]+\?+$|{_AUTOMAGIC})(?:.*\\\n)*.*"
-_PYTHON_2 = rb"(?m)^[ \t]*(?:print[ \t]+[\w'\">]|except [\w.]+, *\w+:)"
-_IMPORT = rb"\bfrom +([\w.]+) +import\b|\bimport +(\w+)"
+_PYTHON_2 = r"(?m)^[ \t]*(?:print[ \t]+[\w'\">]|except [\w.]+, *\w+:)"
+_IMPORT = r"\bfrom +([\w.]+) +import\b|\bimport +(\w+)"
 
 
 class UnreadableCode(Exception):
@@ -68,11 +69,11 @@ def parse_script(path: Path) -> ast.Module:
 def may_train(path: Path) -> bool:
     """Whether it names torch, or imports from outside the standard library and is not Python 2."""
     try:
-        text = read_bytes(path, MAX_NOTEBOOK_BYTES).replace(b"\0", b"")  # UTF-16 has one beside each letter
+        text = decode_text(read_bytes(path, MAX_NOTEBOOK_BYTES))
     except UnreadableCode:
         return True
-    modules = {(source or name).partition(b".")[0].decode() for source, name in re.findall(_IMPORT, text)}
-    return b"torch" in text or not (modules <= sys.stdlib_module_names or re.search(_PYTHON_2, text))
+    modules = {(source or name).partition(".")[0] for source, name in re.findall(_IMPORT, text, re.ASCII)}
+    return "torch" in text or not (modules <= sys.stdlib_module_names or re.search(_PYTHON_2, text))
 
 
 def code_cells(path: Path) -> Iterator[tuple[int, str]]:

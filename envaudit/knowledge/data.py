@@ -40,7 +40,7 @@ def read_folder(name: str) -> Iterator[tuple[str, bytes]]:
 
 def read_rows(file: Traversable, starting: str = "") -> list[dict[str, str]]:
     """A CSV table with a header. Missing cells are empty. Only lines that begin with `starting` are parsed."""
-    text = io.StringIO(file.read_bytes().decode().removeprefix("\ufeff"), newline="")
+    text = io.StringIO(file.read_bytes().decode("utf-8-sig"), newline="")
     header = next(csv.reader(text), [])
     lines = csv.reader(line for line in text if line.startswith(starting))
     return [dict(zip_longest(header, cells[: len(header)], fillvalue="")) for cells in lines]
