@@ -10,6 +10,7 @@ from envaudit.encoding import decode_text
 from envaudit.model.errors import InputError
 from envaudit.text import read_inputs, read_text
 from envaudit.text.logs import read_log
+from tests.support import run_json
 from tests.text.samples import NAMES, facts, sample, text_of
 
 MARKED = {
@@ -116,3 +117,11 @@ def test_a_log_that_unpacks_to_much_comes_in_small_pieces(tmp_path):
     (tmp_path / "log").write_bytes(gzip.compress(b"x" * 5_000_000))
     sizes = [len(piece) for piece in read_log(tmp_path / "log")]
     assert sum(sizes) == 5_000_000 and max(sizes) <= encoding.PIECE_BYTES
+
+
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+def test_a_host_list_as_powershell_writes_it(tmp_path, line_end):
+    (tmp_path / "hosts").write_bytes(f"# узлы{line_end}gpu[1-3]{line_end}".encode("utf-16"))
+    snapshot = '{"schema_version": 1, "environment": {"host": {"name": "gpu1"}}}'
+    report = run_json("fleet", "-", f"--expect-hosts=@{tmp_path}/hosts", input=snapshot)
+    assert report["missing"]["hosts"] == ["gpu[2-3]"]
