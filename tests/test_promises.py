@@ -62,7 +62,7 @@ def interface():
             for place, each in enumerate(inspect.signature(function).parameters.values())
         ],
         "fields": [f"{name}.{field}" for name, record in records.items() for field in record["properties"]],
-        "rules": [rule.id for rule in all_rules().values()],
+        "rules": [*all_rules(), *(entry.rule for entry in api.load_knowledge().entries)],
         "entries": [f"{entry.id} as {entry.rule}" for entry in api.load_knowledge().entries],
     }
 

@@ -10,7 +10,7 @@ from envaudit.explain.candidates import Candidate
 from envaudit.knowledge.entries import Entry, Fit
 from envaudit.model.explanation import Status
 from envaudit.rules.case import Case
-from envaudit.rules.common.entries import applies, is_triggered
+from envaudit.rules.common.entries import applies, is_triggered, summary_of
 from envaudit.rules.engine import judge, unread
 from envaudit.rules.rule import Hit, Rule
 
@@ -77,4 +77,5 @@ def _on_entry(entry: Entry, case: Case) -> Verification:
     # broad condition is all that an entry has.
     specific = entry.bundled and entry.blame == "install" and (entry.reach != "explain" or len(matched.why) > 1)
     proven = seen or (specific and matched.fit is Fit.EXACT)
-    return Verification("ruled-in" if proven else "possible", fits + seen)
+    summary = (summary_of(entry, case),) if entry.summary else ()
+    return Verification("ruled-in" if proven else "possible", summary + fits + seen)

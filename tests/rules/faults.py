@@ -105,8 +105,6 @@ FAULTS = {
     "gpu/hidden": driver(cuda_status=100, visible_gpus=0) | {"host": {"variables": {"CUDA_VISIBLE_DEVICES": ""}}},
     "gpu/lost": gpu(faults=["lost"]),
     "gpu/newer-than-cuda": gpu("RTX 4090") | torch("1.13.1+cu117"),
-    "gpu/no-bf16": gpu("T4"),
-    "gpu/no-fp8": gpu("A100"),
     "gpu/no-kernels": gpu("B200"),
     "gpu/too-few": gpu("A100"),
     "gpu/unavailable": gpu(compute_mode="prohibited"),

@@ -26,19 +26,20 @@ def answer(id, env, *uses):
 
 
 @pytest.mark.parametrize(
-    ("gpu", "uses", "status"),
-    [("T4", ["bf16"], "hit"), ("T4", [], "possible"), ("A100", ["bf16"], "clear"), (None, ["bf16"], "undecided")],
+    ("nvcc", "uses", "status"),
+    [("12.1", ["apex"], "hit"), ("12.1", [], "possible"), ("12.4", ["apex"], "clear"), (None, ["apex"], "undecided")],
 )
-def test_the_four_answers(gpu, uses, status):
-    assert answer("gpu/no-bf16", server(gpu=gpu), *uses).status == status
+def test_the_four_answers(nvcc, uses, status):
+    assert answer("toolkit/other-minor", server(toolkit={"version": nvcc}), *uses).status == status
 
 
 def test_an_undecided_rule_names_the_fact():
-    assert answer("gpu/no-bf16", server(gpu=None)).lacking() == ["the GPUs (--gpu)"]
+    assert answer("gpu/newer-than-cuda", server(gpu=None)).lacking() == ["the GPUs (--gpu)"]
 
 
 def test_unread_input_clears_nothing():
-    assert answer("gpu/no-bf16", server(unread={"base.txt": "it is missing"})).status == "undecided"
+    assert answer("gpu/newer-than-cuda", server()).status == "clear"
+    assert answer("gpu/newer-than-cuda", server(unread={"base.txt": "it is missing"})).status == "undecided"
 
 
 def test_a_fact_of_this_host_is_unknown_on_a_target():

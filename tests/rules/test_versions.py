@@ -345,8 +345,6 @@ def test_each_fault_gives_one_finding_and_foretells_its_text(env, alarm, text):
         (server(absent=["toolkit.version"]), "extensions", "error toolkit/missing"),
         (server("2.8.0+cu128", "RTX 5090", toolkit={"version": "12.4"}), "extensions", "warning toolkit/other-gpu"),
         (server(toolkit={"version": "12.1"}), "apex", "warning toolkit/other-minor"),
-        (server(gpu="T4"), "bf16", "warning gpu/no-bf16"),
-        (server(), "fp8", "error gpu/no-fp8"),
     ],
 )
 def test_some_faults_matter_only_to_a_job_that_uses_the_feature(env, feature, alarm):

@@ -36,6 +36,8 @@ class Entry(NamedTuple):
     title: str
     cause: str
     affects: Affects
+    summary: str = ""
+    """A finding's first line, where that is not the title. `{gpus}` stands for the GPUs that fit."""
     symptoms: tuple[Prediction, ...] = ()
     """Empty for a silent fault."""
     symptom_scopes: tuple[Affects | None, ...] = ()

@@ -48,6 +48,7 @@ def read_entry(record: Fields, bundled: bool) -> tuple[Entry, list[str]]:
         id=id,
         rule=_rule(record, id, bundled),
         title=title,
+        summary=record.translated("finding_summary"),
         cause=record.translated("root_cause") or record.part("verdict").translated("summary"),
         affects=affects,
         symptoms=tuple(symptom for symptom, _ in scoped),

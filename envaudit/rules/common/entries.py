@@ -1,15 +1,30 @@
 """The known-error entries, compared with the environment and the workload."""
 
+from dataclasses import replace
+
 from envaudit.knowledge.entries import Entry, Fit, Match, SafePattern, components, match
+from envaudit.knowledge.facts import fact
 from envaudit.model.versions import dotted
-from envaudit.rules.case import Case
+from envaudit.rules.case import Case, labels
 
 _CUBLAS_NUMBERED_AS_CUDA = 12
 
 
 def applies(entry: Entry, case: Case) -> Match:
     """Whether the entry affects this environment, whatever the job does. Files outrank version numbers."""
-    return checked_by_files(entry, match(entry, case.offered_env, supposed_versions(case)), case)
+    matched = checked_by_files(entry, match(entry, case.offered_env, supposed_versions(case)), case)
+    if not case.gpus and {components.fact_of(name).part for name in matched.missing} == {"gpus"}:
+        return matched._replace(why=(f"needs {fact('gpus').as_need}",))
+    return matched
+
+
+def summary_of(entry: Entry, case: Case) -> str:
+    """Its own summary, if it has one, with the GPUs that fit it."""
+    if "{gpus}" not in entry.summary:
+        return entry.summary
+    alone = {gpu: replace(case.env, gpus=(case.offered[gpu.indices[0]],)) for gpu in case.gpus}
+    fitting = [gpu for gpu, env in alone.items() if match(entry, env, supposed_versions(case)).applies]
+    return entry.summary.replace("{gpus}", labels(fitting) or "the GPU")
 
 
 def checked_by_files(entry: Entry, matched: Match, case: Case) -> Match:

@@ -2,7 +2,7 @@ from envaudit.knowledge.entries import Entry, Fit, Match, components, match, mat
 from envaudit.model.findings import RANK, Severity
 from envaudit.model.snapshot import DECLARING_SOURCES
 from envaudit.rules.case import Case
-from envaudit.rules.common.entries import checked_by_files, files_show, is_triggered, supposed_versions
+from envaudit.rules.common.entries import checked_by_files, files_show, is_triggered, summary_of, supposed_versions
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _SITE_NOTES_SHOWN = 5
@@ -92,7 +92,7 @@ def _hit(entry: Entry, matched: Match, case: Case, crowded_out: bool) -> Hit:
     stops_load = entry.breaks_import and (severity != "note" or files_show(entry, case))
     return Hit(
         severity,
-        entry.title,
+        summary_of(entry, case) or entry.title,
         _evidence(entry, matched, [] if may_rise else seen),
         predicts=symptoms_in(entry, case.offered_env)[:5],
         features=names if may_rise else (),
