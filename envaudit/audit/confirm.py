@@ -14,12 +14,8 @@ from envaudit.rules.common.probe import FEATURES, failures, relevant_steps
 from envaudit.rules.engine import declared, depends_on
 from envaudit.rules.families import IMPORT_PACKAGE, IMPORT_TORCH, KNOWN, Trial, family_of
 
-# Errors that one step always meets, known by the text that the finding thinks likeliest.
-_TRIALS_BY_TEXT = {
-    r"cuDNN version incompatibility": Trial(("cudnn",)),
-    r"Numpy is not available|Failed to initialize NumPy|compiled using NumPy 1": Trial(("numpy",)),
-    r"torchvision::nms does not exist|Couldn't load custom C\+\+ ops": Trial(("import", "nms"), package="torchvision"),
-}
+_NO_TORCHVISION_OPS = r"torchvision::nms does not exist|Couldn't load custom C\+\+ ops"
+_TORCHVISION = Trial(("import", "nms"), package="torchvision")
 _IMPORT_ERROR = r"ImportError|OSError|compiled with different CUDA|can't load C\+\+/CUDA"
 # Importing these loads what they cannot work without. Others may put that off, so their import proves nothing.
 _LOAD_AT_IMPORT = ("torchvision", "torchaudio", "torchtext", "xformers", "flash-attn", "torch-scatter", "torch-sparse")
@@ -101,14 +97,13 @@ def _trial(finding: Finding) -> Trial | None:
     if not finding.predicts or finding.severity == "note" or _is_entry(finding):
         return None
     likeliest = finding.predicts[0].text
-    for pattern, trial in _TRIALS_BY_TEXT.items():
-        if re.search(pattern, likeliest):
-            return trial
+    if re.search(_NO_TORCHVISION_OPS, likeliest):  # many rules predict it, but only where torchvision is at fault
+        return _TORCHVISION
     if stated == IMPORT_TORCH:
         at_import = all(re.match("ImportError|ModuleNotFoundError", each.text) for each in finding.predicts)
         return stated if at_import else None
     if re.search(_IMPORT_ERROR, likeliest) and finding.package in _LOAD_AT_IMPORT:
-        return Trial(("import", "nms") if finding.package == "torchvision" else ("import",), package=finding.package)
+        return _TORCHVISION if finding.package == "torchvision" else Trial(("import",), package=finding.package)
     return None
 
 

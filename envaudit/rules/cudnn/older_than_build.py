@@ -4,6 +4,7 @@ from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import numbers, series
 from envaudit.rules.case import Case
 from envaudit.rules.common.cudnn import CHECK, dotted_version
+from envaudit.rules.families import Trial
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 INCOMPATIBLE = Prediction(
@@ -17,6 +18,7 @@ INCOMPATIBLE = Prediction(
     "cudnn/older-than-build",
     "The cuDNN that loads is not one that torch accepts",
     needs=["binaries", "cudnn.version"],
+    probe=Trial(("cudnn",)),
     remedy="Restore the cuDNN that torch pins, and take any other off LD_LIBRARY_PATH.",
     symptoms=[INCOMPATIBLE],
     sources=[CHECK],

@@ -3,6 +3,7 @@ from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case
 from envaudit.rules.common.numpy import COMPILED_FOR_1
+from envaudit.rules.families import Trial
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_issue, rule
 
 NOT_AVAILABLE = Prediction(
@@ -26,6 +27,7 @@ def _built_for_numpy_1(case: Case) -> bool:
     "numpy/too-new",
     "torch was built for NumPy 1",
     needs=["torch.version", "packages.numpy"],
+    probe=Trial(("numpy",)),
     remedy="Install numpy<2, or a torch from 2.3 on (2.4.1 on Windows, 2.9 in NVIDIA's images).",
     symptoms=[NOT_AVAILABLE, COMPILED_FOR_1, NO_DTYPE],
     sources=[pytorch_issue(107302), pytorch_issue(131668), "https://github.com/NVIDIA/earth2studio/issues/487"],
