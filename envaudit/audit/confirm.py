@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from envaudit.knowledge.entries.patterns import SafePattern
+from envaudit.knowledge.packages import known_package
 from envaudit.model.findings import RANK, Finding
 from envaudit.model.probe import ProbeStep
 from envaudit.rules.case import Case
@@ -17,8 +18,6 @@ from envaudit.rules.families import IMPORT_PACKAGE, IMPORT_TORCH, KNOWN, Trial, 
 _NO_TORCHVISION_OPS = r"torchvision::nms does not exist|Couldn't load custom C\+\+ ops"
 _TORCHVISION = Trial(("import", "nms"), package="torchvision")
 _IMPORT_ERROR = r"ImportError|OSError|compiled with different CUDA|can't load C\+\+/CUDA"
-# Importing these loads what they cannot work without. Others may put that off, so their import proves nothing.
-_LOAD_AT_IMPORT = ("torchvision", "torchaudio", "torchtext", "xformers", "flash-attn", "torch-scatter", "torch-sparse")
 
 
 def confirm(findings: Sequence[Finding], case: Case) -> list[Finding]:
@@ -102,7 +101,7 @@ def _trial(finding: Finding) -> Trial | None:
     if stated == IMPORT_TORCH:
         at_import = all(re.match("ImportError|ModuleNotFoundError", each.text) for each in finding.predicts)
         return stated if at_import else None
-    if re.search(_IMPORT_ERROR, likeliest) and finding.package in _LOAD_AT_IMPORT:
+    if re.search(_IMPORT_ERROR, likeliest) and finding.package and known_package(finding.package).loads_at_import:
         return _TORCHVISION if finding.package == "torchvision" else Trial(("import",), package=finding.package)
     return None
 

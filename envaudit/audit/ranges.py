@@ -12,8 +12,9 @@ from dataclasses import replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from envaudit.audit.merge import FindingKey, key_of
-from envaudit.audit.whatif import comes_with_torch, with_packages
+from envaudit.audit.whatif import with_packages
 from envaudit.knowledge.derive import complete
+from envaudit.knowledge.packages import comes_with_torch
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Finding, Undecided
 from envaudit.model.versions import dotted, numbers

@@ -7,14 +7,12 @@ from dataclasses import replace
 
 from envaudit.knowledge.facts import HARDWARE
 from envaudit.knowledge.matrices import Matrices
+from envaudit.knowledge.packages import comes_with_torch
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.binaries import Binaries
 from envaudit.model.snapshot import GPU_COUNT, OF_TARGET, WHAT_IF, Cudnn, Driver, Environment, Target, Torch, WhatIf
 from envaudit.model.versions import is_prerelease, local_tag, requirement_name, series
 
-_TRITONS = ("triton", "pytorch-triton", "torchtriton")
-_NOT_TORCHS = ("nvidia-ml-py", "nvidia-cudnn-frontend", "nvidia-cuda-nvcc")
-_CONDA_PARTS = ("pytorch", "pytorch-cuda", "pytorch-mutex", "cpuonly", "libtorch", "pytorch-cpu", "pytorch-gpu")
 _HOST_VARIABLES = ("CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER")
 
 
@@ -166,8 +164,3 @@ def _compiled_for_another(env: Environment, version: str) -> Binaries | None:
     """What is left of the files' facts: which packages were compiled against a torch of another series."""
     same_series = series(env.torch.version) == series(version)
     return env.binaries.without("torch") if env.binaries and env.torch.version and not same_series else None
-
-
-def comes_with_torch(name: str) -> bool:
-    library = name.startswith(("nvidia-cu", "nvidia-nccl", "nvidia-nvjitlink", "nvidia-nvtx", "nvidia-nvshmem"))
-    return name in _TRITONS or name in _CONDA_PARTS or (library and not name.startswith(_NOT_TORCHS))

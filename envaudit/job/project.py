@@ -13,6 +13,7 @@ from envaudit.job.feature_uses import FeatureUses
 from envaudit.job.parsing import UnreadableCode, code_cells, may_train, parse_cell, parse_script
 from envaudit.job.statements import ModuleReader
 from envaudit.job.values import Block, Definition
+from envaudit.knowledge.packages import PACKAGES
 from envaudit.model.errors import InputError
 from envaudit.model.location import Location
 
@@ -21,7 +22,7 @@ _NOT_THE_JOB = frozenset(
     {"site-packages", "dist-packages", "node_modules", "__pycache__", "__pypackages__", "lost+found"}
 )
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
-_INSTALLED = frozenset({"torch", "torchvision", "triton", "deepspeed", "transformers", "tensorflow", "onnxruntime"})
+_INSTALLED = {row.import_name for row in PACKAGES.values() if row.import_name}
 """A folder without `__init__.py` loses to an installed package, and folders of examples are often named so."""
 _MAX_IMPORTS_DEEP = 20
 

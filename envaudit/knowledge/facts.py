@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Literal
 
+from envaudit.knowledge.packages import distributions_of
 from envaudit.model.snapshot import GPU_COUNT, Environment
 from envaudit.model.versions import numbers
 
@@ -15,10 +16,6 @@ Values = Sequence[str] | None
 Half = Literal["hardware", "host", "software"]
 """A target has `hardware` of its own. What holds for this `host` alone is unknown there. `software` stays."""
 PACKAGE, VARIABLE = "packages.", "host.variables."
-_SAME_PACKAGE = {
-    "triton": ("triton", "pytorch-triton", "torchtriton", "triton-windows"),
-    "tensorflow": ("tensorflow", "tensorflow-gpu", "tf-nightly"),
-}
 
 
 @dataclass(frozen=True)
@@ -66,9 +63,7 @@ def fact(name: str) -> Fact:
     """Raises `KeyError` for a name that is neither in the table nor a package's."""
     if name.startswith(PACKAGE):
         package = name.removeprefix(PACKAGE)
-        return Fact(
-            name, "software", package, reader=lambda env: _package(env, *_SAME_PACKAGE.get(package, (package,)))
-        )
+        return Fact(name, "software", package, reader=lambda env: _package(env, *distributions_of(package)))
     return FACTS[name]
 
 

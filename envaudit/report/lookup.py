@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
+from envaudit.knowledge.packages import TAGGED
 from envaudit.model.documents import document
 from envaudit.model.lookup import Lookup, Offer, Upgrade
 from envaudit.model.versions import public
@@ -14,8 +15,8 @@ from envaudit.report.terminal import Page
 
 FORMATS = ("text", "json", "markdown")
 RELEASES_SHOWN = 10
-_COMPANIONS = ("torchvision", "torchaudio", "triton")
-_HEADER = ("torch", "CUDA (* on PyPI)", "Python", *_COMPANIONS)
+_PAIRED = (*TAGGED, "triton")
+_HEADER = ("torch", "CUDA (* on PyPI)", "Python", *_PAIRED)
 
 
 def render(
@@ -37,7 +38,7 @@ def _rows(lookup: Lookup) -> list[tuple[str, ...]]:
     for torch, group in groupby(lookup.builds, lambda each: each.torch):
         offers = list(group)
         cudas = " ".join(each.cuda if each.index else f"{each.cuda}*" for each in offers)
-        pairs = (public(offers[0].pairs_with.get(name, "-")) for name in _COMPANIONS)
+        pairs = (public(offers[0].pairs_with.get(name, "-")) for name in _PAIRED)
         rows.append((torch, cudas, f"{offers[0].python_min}-{offers[0].python_max}", *pairs))
     return rows
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from envaudit.knowledge.packages import TAGGED
 from envaudit.model.findings import Finding
 from envaudit.model.report import Report
 from envaudit.model.snapshot import DECLARING_SOURCES
@@ -41,7 +42,7 @@ def _inventory(page: Page, report: Report) -> None:
         ("Python", env.python.version and env.python.version + chosen),
         ("CUDA", env.torch.cuda),
         ("cuDNN", env.cudnn.version),
-        *((name, env.packages.get(name)) for name in ("torchvision", "torchaudio", "triton", "numpy")),
+        *((name, env.packages.get(name)) for name in (*TAGGED, "triton", "numpy")),
         ("nvcc", env.toolkit.version),
     ]
     page.series(" " * (len(report.verdict) + 2), [f"{name} {value}" for name, value in facts if value])

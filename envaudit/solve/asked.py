@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from envaudit.knowledge.packages import FOLLOWERS
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Repair
 from envaudit.model.snapshot import Environment, WhatIf
@@ -13,7 +14,7 @@ from envaudit.model.versions import is_prerelease, local_tag
 from envaudit.rules.case import Case
 from envaudit.solve import builds
 from envaudit.solve.change import Change, apply, installs, uninstalls
-from envaudit.solve.packages import FOLLOWERS, Pin
+from envaudit.solve.packages import Pin
 
 
 def asked_versions(what_if: WhatIf | None) -> dict[str, str | None]:

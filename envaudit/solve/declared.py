@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from envaudit.audit.whatif import comes_with_torch
+from envaudit.knowledge.packages import comes_with_torch, with_role
 from envaudit.model.snapshot import DECLARING_SOURCES, Environment
 from envaudit.model.versions import dotted, public, requirement_name
 from envaudit.solve.builds import Candidate
@@ -116,7 +116,7 @@ def _base_image(torch: Candidate, pins: Sequence[Pin], env: Environment) -> list
 
 def _conda_environment(change: Change, env: Environment) -> list[str]:
     lines = [f"{_place(pin.name, env)} move under pip: as {pin}" for pin in change.pins]
-    left_over = ("pytorch-cuda", "cpuonly", "pytorch-cpu", "pytorch-gpu", "libtorch", "torchtriton")
+    left_over = with_role("selector", "part")
     lines += [f"{_place(name, env)} remove {name}" for name in left_over if f"packages.{name}" in env.locations]
     return lines + _indexes(change.pins, env)
 

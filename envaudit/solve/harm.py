@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from envaudit.audit import audit
-from envaudit.audit.whatif import comes_with_torch
+from envaudit.knowledge.packages import comes_with_torch
 from envaudit.model.findings import RANK, Finding
 from envaudit.solve.asked import with_what_if
 from envaudit.solve.change import Change, apply, installs, key_of, uninstalls

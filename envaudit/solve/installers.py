@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from envaudit.audit.whatif import comes_with_torch
 from envaudit.knowledge.build import LAST_OFFICIAL_CONDA
+from envaudit.knowledge.packages import FOLLOWERS, TAGGED, comes_with_torch, known_package, with_role
 from envaudit.model.findings import Repair
 from envaudit.model.snapshot import Distribution
 from envaudit.model.versions import (
@@ -25,12 +25,12 @@ from envaudit.solve import builds
 from envaudit.solve.builds import PYTORCH_INDEX, Candidate, is_private
 from envaudit.solve.change import Change, uninstalls, version_after
 from envaudit.solve.compiling import build_variables, missing_compiler, source_build
-from envaudit.solve.packages import FOLLOWERS, TAGGED, Pin
+from envaudit.solve.packages import Pin
 from envaudit.solve.sequence import DOWNLOADS, Action, in_safe_order
 from envaudit.solve.shell import command, comment, with_variables
 
 _FIRST_WITH_PYTORCH_CUDA = (1, 13)
-_PARTS_OF_CONDAS_TORCH = ("libtorch", "pytorch-cpu", "pytorch-gpu", "torchtriton")
+_PARTS_OF_CONDAS_TORCH = with_role("part")
 """Left behind, these would bring conda's torch back with the next install, or lie over the wheels' files."""
 _AGAINST_THIS_TORCH = ("--no-build-isolation", "--no-cache-dir")
 """An isolated build has no torch or the newest, and the cache has the wheel that was built for the last one."""
@@ -244,7 +244,7 @@ class Installer:
             cuda = f"{'pytorch-cuda' if modern else 'cudatoolkit'}={dotted(torch.cuda)}"
             # Left to itself, conda takes an MKL that these builds cannot load: see libraries/mkl-ijit-symbol.
             mkl = ["mkl<2024.1"] * (torch.release.torch < (2, 5) and not self.windows)
-            by_conda = [pin for pin in pins if pin.name in ("torch", "torchvision", "torchaudio", "torchtext")]
+            by_conda = [pin for pin in pins if known_package(pin.name).conda_names]
             specs = [_conda_spec(pin.name, pin.version) for pin in by_conda]
             channels = ["-c", "pytorch", "-c", "nvidia" if modern else "conda-forge"]
             # cpuonly has no files to lose, and while it is there conda can neither solve nor fetch a CUDA build.

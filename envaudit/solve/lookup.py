@@ -9,6 +9,7 @@ from envaudit.audit.whatif import on_target
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.build import platform
 from envaudit.knowledge.derive import complete
+from envaudit.knowledge.packages import FOLLOWERS
 from envaudit.model.errors import InputError
 from envaudit.model.findings import Repair
 from envaudit.model.lookup import Lookup, Offer, Upgrade
@@ -22,7 +23,7 @@ from envaudit.solve.change import Change
 from envaudit.solve.conflict import collision
 from envaudit.solve.drivers import drivers_to_try
 from envaudit.solve.installers import Installer
-from envaudit.solve.packages import FOLLOWERS, Pin, follower_pin, followers
+from envaudit.solve.packages import Pin, follower_pin, followers
 
 
 def look_up(env: Environment, knowledge: Knowledge, targets: Sequence[Target] = (), torch: str | None = None) -> Lookup:

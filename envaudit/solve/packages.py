@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from envaudit.knowledge.packages import FOLLOWERS, TAGGED
 from envaudit.knowledge.torch import Companion, release_numbers
-from envaudit.model.packages import COMPANIONS
 from envaudit.model.platforms import marker_values
 from envaudit.model.snapshot import Environment
 from envaudit.model.versions import cuda_tag, is_prerelease, normalise, numbers, requirement_name
@@ -15,10 +15,6 @@ from envaudit.rules.case import Case
 from envaudit.rules.common.pairing import pairing
 from envaudit.solve.builds import Candidate, Constraint
 
-FOLLOWERS = (*COMPANIONS, "xformers")
-"""These are released for each torch, and change with it. Any other package's requirement on torch is honoured."""
-TAGGED = ("torchvision", "torchaudio")
-"""These have a wheel for each CUDA."""
 _FIRST_TAGGED_TORCHAUDIO = (0, 10)
 
 

@@ -9,9 +9,10 @@ from itertools import islice
 from typing import NamedTuple
 
 from envaudit.audit import audit
-from envaudit.audit.whatif import comes_with_torch, on_target
+from envaudit.audit.whatif import on_target
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.derive import complete
+from envaudit.knowledge.packages import FOLLOWERS, comes_with_torch
 from envaudit.model.findings import Finding, Repair, Undecided
 from envaudit.model.report import Report
 from envaudit.model.snapshot import Driver, Environment, Target
@@ -23,7 +24,6 @@ from envaudit.solve.builds import Candidate, Constraint
 from envaudit.solve.change import VARIABLE_ACTIONS, Change, apply, installs, key_of
 from envaudit.solve.drivers import drivers_to_try, needs_new_driver
 from envaudit.solve.packages import (
-    FOLLOWERS,
     Pin,
     follower_pin,
     followers,

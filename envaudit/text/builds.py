@@ -8,18 +8,6 @@ from envaudit.knowledge.torch import release_numbers
 from envaudit.model.versions import NOT_CUDA as NOT_CUDA
 from envaudit.model.versions import dotted, local_tag, numbers, tagged_cuda
 
-TRITONS = ("triton", "pytorch-triton", "pytorch-triton-rocm", "pytorch-triton-xpu", "triton-rocm", "triton-xpu")
-COMPANIONS = ("torchvision", "torchaudio", "torchtext")
-_CUDA_LIBRARY = re.compile(
-    r"nvidia-(?:cublas|cuda-(?:cupti|nvrtc|runtime)|cudnn|cufft|cufile|curand|cusolver|cusparse|cusparselt"
-    r"|nccl|nvjitlink|nvshmem|nvtx)(?:-cu\d+)?"
-)
-
-
-def is_cuda_wheel(name: str) -> bool:
-    """One of the libraries that pip installs along with a CUDA build of torch."""
-    return bool(_CUDA_LIBRARY.fullmatch(name))
-
 
 def major_minor(version: str | None) -> str | None:
     found = numbers(version)

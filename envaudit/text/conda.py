@@ -4,18 +4,12 @@ from __future__ import annotations
 
 import re
 
+from envaudit.knowledge.packages import FROM_CONDA, with_role
 from envaudit.model.versions import normalise, numbers
 from envaudit.text import builds
 from envaudit.text.interface import Notes, Package
 
-_IMPORTED_AS = {
-    "pytorch": "torch",
-    "pytorch-nightly": "torch",
-    "torchtriton": "triton",
-    "torchvision-cpu": "torchvision",
-}
-
-_KNOWN_BY_SERIES = ("python", "pytorch-cuda", "cudatoolkit", "cuda-version", "cuda-nvcc")
+_KNOWN_BY_SERIES = ("python", "pytorch-cuda", *with_role("toolkit"))
 _SPECIFICATION = re.compile(
     r"(?P<name>[\w.-]+) *(?P<operator>[<>=!~]{0,2}) *(?P<version>[\d*][^\s=]*(?:(?<=[<>!])=[^\s=]+)*)?"
     r"(?:[= ]+(?P<build>[\w.*+]+))? *(?:\[.*\])?"
@@ -28,7 +22,7 @@ def conda_package(name: str, version: str | None, build: str | None, channel: st
     if channel in ("pypi", "<pip>", "<develop>") or build in ("pypi_0", "<pip>", "dev_0"):
         return Package(name, version, line, "pip")
     cuda = "cpu" if name == "torchvision-cpu" else None if "mutex" in name else builds.flavour(build or "")
-    return Package(_IMPORTED_AS.get(name, name), version, line, "conda", cuda, build, channel_name(channel))
+    return Package(FROM_CONDA.get(name, name), version, line, "conda", cuda, build, channel_name(channel))
 
 
 def conda_requirement(text: str, file: str, line: int) -> Package | None:

@@ -8,23 +8,19 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from envaudit.knowledge.data import data_folder, read_rows
+from envaudit.knowledge.packages import PACKAGES, is_cuda_wheel, known_package
 from envaudit.model.versions import numbers, requirement_name
-from envaudit.text import builds
 from envaudit.text.interface import Notes, Package
 from envaudit.text.paste import Paste, is_prose
 
-_OTHERS = ("torch", "numpy", "xformers", "flash-attn", "bitsandbytes", "cudatoolkit", "pytorch-cuda", "tensorflow")
-_ONLY_ON = {
-    **dict.fromkeys(("pywin32", "pywinpty", "pyreadline3", "win32-setctime", "triton-windows"), "windows"),
-    "appnope": "macos",
-}
-BROUGHT_BY_CONDA = ("conda", "mkl-fft", "mkl-random", "mkl-service")
+_ONLY_ON = {name: row.sign_of for name, row in PACKAGES.items() if row.sign_of in ("windows", "macos")}
+BROUGHT_BY_CONDA = [name for name, row in PACKAGES.items() if row.sign_of == "conda"]
 """Beside these, a torch with no tag may be conda's, for any CUDA."""
 NOT_A_ROW = "it is not a row of the list that it stands in"
 
 
 def bears_on_torch(name: str) -> bool:
-    return name in (*_OTHERS, *builds.COMPANIONS, *builds.TRITONS) or builds.is_cuda_wheel(name)
+    return bool(known_package(name).version_needed)
 
 
 def is_judged_by_version(name: str) -> bool:
@@ -95,7 +91,7 @@ def is_whole(packages: Sequence[Package], command: str) -> bool:
 
 
 def has_cuda_wheels(packages: Sequence[Package]) -> bool:
-    return any(builds.is_cuda_wheel(package.name) for package in packages)
+    return any(is_cuda_wheel(package.name) for package in packages)
 
 
 def system_of(packages: Sequence[Package]) -> str | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
+from envaudit.knowledge.packages import comes_with_torch, is_cuda_wheel
 from envaudit.model.snapshot import DECLARING_SOURCES, GPU_COUNT, Environment, Gpu, Torch
 from envaudit.model.versions import local_tag, numbers
 from envaudit.text import builds
@@ -163,10 +164,10 @@ def _outdated_software(earlier: Environment, later: Environment) -> Iterator[str
         yield from ("torch", "packages.torch", *_READ_FROM_FILES)
         if earlier.torch.version:  # The new torch brings its own libraries, which a partial list need not name.
             yield from ("cudnn", "packages_complete")
-            changed |= {name for name in earlier.packages if builds.is_cuda_wheel(name) or name in builds.TRITONS}
+            changed |= {name for name in earlier.packages if comes_with_torch(name)}
     if changed:
         yield from _READ_FROM_FILES
-    if any(builds.is_cuda_wheel(name) or name == "mkl" for name in changed & earlier.packages.keys()):
+    if any(is_cuda_wheel(name) or name == "mkl" for name in changed & earlier.packages.keys()):
         yield "torch.cuda_available"
     if any("cudnn" in name and name in earlier.packages for name in changed):
         yield "cudnn"

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from envaudit.knowledge.packages import FOLLOWERS, known_package
 from envaudit.model.versions import local_tag, normalise, requirement_name
 from envaudit.text import builds, markers
 from envaudit.text.interface import Package, Platform
@@ -52,10 +53,8 @@ _FOLDER = re.compile(
     r"(?:file:(?!//))?(?P<path>[\w./\\-]+)(?<!\.whl)(?<!\.gz)(?<!\.zip)(?:\[[\w\s,.-]*\])?(?:#egg=\S+)?"
 )
 _REPOSITORIES = {"pytorch": "torch", "vision": "torchvision", "audio": "torchaudio", "flash-attention": "flash-attn"}
-_BRINGS = {"torchvision": ("torch", "numpy"), "torchaudio": ("torch",), "xformers": ("torch", "numpy")}
-"""Packages that are installed without being named, so that a constraint on them counts."""
 _WHEEL = re.compile(r"([A-Za-z0-9][\w.]*)-(\d[\w.+!]*)(?:-\d\w*)?-([\w.]+-[\w.]+-[\w.]+)\.whl")
-FROM_TORCHS_INDEX = ("torch", "xformers", *builds.COMPANIONS)
+FROM_TORCHS_INDEX = ("torch", *FOLLOWERS)
 MAX_INCLUDES = 50
 MAX_REQUIREMENTS = 20_000
 INVALID = "it is not a valid requirement"
@@ -188,7 +187,7 @@ class Request:
         chosen: dict[str, Wanted] = {}
         required = [each for each in self.wanted if markers.holds(each.marker, platform)]
         names = {each.package.name for each in required}
-        names |= {brought for name in names for brought in _BRINGS.get(name, ())}
+        names |= {brought for name in names for brought in known_package(name).brings.split()}
         limits = [
             each for each in self.constraints if each.package.name in names and markers.holds(each.marker, platform)
         ]

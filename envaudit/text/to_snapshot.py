@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from envaudit.knowledge.packages import is_audited, is_cuda_wheel
 from envaudit.model.location import Location
 from envaudit.model.snapshot import Cudnn, Distribution, Driver, Environment, Host, Image, Python, Toolkit, Torch
 from envaudit.model.versions import installer_of, local_tag, numbers
@@ -189,7 +190,7 @@ def _describe_torch(notes: Notes, copies: dict[str, list[Package]]) -> None:
     if listed.installer == "ngc":
         notes.state("torch.installer", "ngc")
     if version:
-        with_wheels = "pip" if any(builds.is_cuda_wheel(name) and copies[name][0].version for name in copies) else None
+        with_wheels = "pip" if any(is_cuda_wheel(name) and copies[name][0].version for name in copies) else None
         notes.state("torch.installer", installer_of(version) or listed.installer or with_wheels)
         if listed.doubt and not (built or with_wheels) and "torch.accelerator" not in notes.facts:
             notes.unknown.setdefault("torch.cuda", listed.doubt)
@@ -220,8 +221,9 @@ def _distributions(copies: list[Package]) -> list[Distribution]:
     """The copies of which more is known than a version, if the package bears on the audit."""
     name = copies[0].name
     telling = any(each.cuda or each.build or each.tags for each in copies) or len(copies) > 1
-    bears = name in ("torch", "numpy", "xformers", "cudnn", "nccl", "mkl", *builds.COMPANIONS, *builds.TRITONS)
-    if not telling or not (bears or name.startswith(("cuda", "pytorch-")) or any(each.cuda for each in copies)):
+    if not telling or not (
+        is_audited(name) or name.startswith(("cuda", "pytorch-")) or any(each.cuda for each in copies)
+    ):
         return []
     return [
         Distribution(

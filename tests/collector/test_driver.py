@@ -328,6 +328,7 @@ def test_from_a_zip_archive_with_no_psutil(libraries, tmp_path):
     with zipfile.ZipFile(tmp_path / "app.pyz", "w") as archive:
         for file in (REPOSITORY / "envaudit").rglob("*.py"):
             archive.write(file, file.relative_to(REPOSITORY))
+        archive.write(REPOSITORY / "matrices/packages.csv", "envaudit/matrices/packages.csv")
         archive.write(pynvml.__file__, "pynvml.py")
         main = "from envaudit.machine.live import collect_live\nfound = collect_live()\n"
         archive.writestr("__main__.py", main + "print(found.driver.version, found.host.memory_mib > 0)")

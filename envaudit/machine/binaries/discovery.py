@@ -8,18 +8,14 @@ from typing import NamedTuple
 
 from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import MAX_TEXT_BYTES, FileSystem
+from envaudit.knowledge.packages import known_package
 from envaudit.machine.install_records import Installed, Records
 from envaudit.machine.paths import absolute, basename, names_in, text_of
 from envaudit.model.snapshot import Python
 from envaudit.model.versions import normalise, series
 
-_UNRELATED = (
-    "av cupy cython grpcio h5py jax jaxlib lxml matplotlib mypy numba numpy opencv-contrib-python opencv-python "
-    "opencv-python-headless pandas pillow pip polars pyarrow pycryptodome pycryptodomex pyqt5 pyqt6 pyside6 ray "
-    "scikit-image scikit-learn scipy setuptools statsmodels sympy tensorflow torch triton vtk"
-)
-"""torch, and packages with long records or many compiled files, none of which links to it. This only saves time."""
-_NVIDIA_LIBRARIES = ("nvidia-cu", "nvidia-nccl", "nvidia-nvjitlink", "nvidia-nvshmem", "nvidia-nvtx", "cuda-")
+_UNRELATED = ("torch", "library", "cuda-wheel", "framework", "other")
+"""The roles of packages that do not link to torch. Passing over their long records only saves time."""
 _NOT_SOURCE = frozenset(["build", "dist", "docs", "node_modules", "site-packages", "test", "tests", "third_party"])
 _NOT_RED_HAT = "Ubuntu|Debian|Mint|Pop!_OS|Arch|SUSE|NixOS"
 _MAX_FOLDERS, _MAX_DEPTH = 300, 4
@@ -52,11 +48,15 @@ def _by_red_hats_compiler(fs: FileSystem, path: str) -> bool:
     return compilers is not None and elf.find(b"(Red Hat ", compilers) >= 0
 
 
+def _may_link_to_torch(name: str) -> bool:
+    return known_package(name).role not in _UNRELATED and not name.startswith(("nvidia-cuda-", "cuda-"))
+
+
 def compiled_packages(records: Records, python: Python) -> Iterator[Compiled]:
     """Of several copies the first, and only files that this Python can import or open."""
-    seen, owned = set(_UNRELATED.split()), set()
+    seen, owned = set(), set()
     for installed in records.installed:
-        if installed.name not in seen and not installed.name.startswith(_NVIDIA_LIBRARIES):
+        if installed.name not in seen and _may_link_to_torch(installed.name):
             seen.add(installed.name)
             if files := [path for path in _files_of(records.fs, installed) if fits(path, python)]:
                 owned.update(files)

@@ -14,8 +14,14 @@ from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.elf.loader import Fault, Process
 from envaudit.machine.binaries.discovery import Compiled
 from envaudit.machine.binaries.faults import describe_faults
-from envaudit.machine.binaries.habits import INTEGRATION, bitsandbytes_library, habit_of, in_loading_order
 from envaudit.machine.binaries.library_providers import LibraryProviders, blamed, is_torch_symbol
+from envaudit.machine.binaries.needed_modules import (
+    INTEGRATION,
+    bitsandbytes_library,
+    in_loading_order,
+    matches,
+    needed_modules,
+)
 from envaudit.machine.binaries.torch_build import in_order
 from envaudit.machine.binaries.torch_import import Imported, is_torch_library
 from envaudit.machine.paths import basename, parent
@@ -34,9 +40,9 @@ class CompiledPackage:
         self.system = suppliers.system
         self.environment = suppliers.torch.environment
         self.compiled = compiled
-        self.habit = habit_of(self.system.fs, compiled.name, compiled.files, self.environment)
+        self.needs = needed_modules(self.system.fs, compiled.name, compiled.files, self.environment)
         self.siblings = ChainMap(
-            {basename(path): path for path in compiled.files}, {} if self.habit.known else elsewhere
+            {basename(path): path for path in compiled.files}, {} if self.needs.known else elsewhere
         )
         self.torch = suppliers.torch.run(suppliers.variables)
 
@@ -48,13 +54,13 @@ class CompiledPackage:
         choices = _alternatives(main)
         failed = [faults for choice in choices if (faults := self._faults(choice))]
         # Of a package that is not known, it cannot be told which modules it needs, unless none of them loads.
-        fatal = bool(failed) and (self.habit.known or len(failed) == len(choices))
+        fatal = bool(failed) and (self.needs.known or len(failed) == len(choices))
         if not failed:
-            extras = [path for path in self.compiled.files if _matches(self.habit.extras, path)]
+            extras = [path for path in self.compiled.files if matches(self.needs.extras, path)]
             faults = next((faults for choice in _alternatives(extras) if (faults := self._faults(choice))), [])
         else:
             faults = max(failed, key=lambda each: each[0].certain)
-        if not fatal or self.habit.survives or self._may_preload(faults):
+        if not fatal or self.needs.survives or self._may_preload(faults):
             faults = [replace(each, part=basename(each.module).partition(".")[0]) for each in faults]
         faults = [each for each in faults if not self._is_torchs(each)]
         loads = not failed if not failed or (fatal and faults and faults[0].certain) else None
@@ -64,8 +70,8 @@ class CompiledPackage:
     def _main_modules(self) -> list[str]:
         if self.compiled.name == "bitsandbytes":
             return list(filter(None, [bitsandbytes_library(self.system.fs, self.compiled.files, self.environment)]))
-        wanted = [path for path in self.compiled.files if _matches(self.habit.main, path)]
-        if self.habit.known:
+        wanted = [path for path in self.compiled.files if matches(self.needs.main, path)]
+        if self.needs.known:
             return in_loading_order(self.system.fs, wanted)
         needs = dict(self._linked_to_torch(wanted))
         needed = {name for names in needs.values() for name in names}
@@ -74,7 +80,7 @@ class CompiledPackage:
             raise UnreadableElf(f"it has more than {_MAX_MODULES} compiled modules")
         own_modules = (path for path in wanted if path not in needs and re.search(r"\.(cpython-[^/]*|abi3)\.so$", path))
         if any(own_modules) and not self.environment.distribution(self.compiled.name):
-            self.habit = INTEGRATION
+            self.needs = INTEGRATION
         return modules
 
     def _linked_to_torch(self, paths: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -138,7 +144,7 @@ class CompiledPackage:
 
     def _sibling_defines(self, fault: Fault) -> bool:
         """It may have been opened with RTLD_GLOBAL."""
-        for path in () if self.habit.known or fault.library else self.compiled.files[:_MAX_MODULES]:
+        for path in () if self.needs.known or fault.library else self.compiled.files[:_MAX_MODULES]:
             with suppress(UnreadableElf):
                 if (symbols := self.system.read(path)) and symbols.definition(fault.name):
                     return True
@@ -147,21 +153,21 @@ class CompiledPackage:
     def _may_preload(self, faults: list[LoadFault]) -> bool:
         """Is all that is missing somewhere in the environment, where packages commonly open it with ctypes?"""
         at_hand = (each.kind == "library" and any(self.suppliers.own_copies(each.name)) for each in faults)
-        return not self.habit.known and all(at_hand)
+        return not self.needs.known and all(at_hand)
 
     def _is_torchs(self, fault: LoadFault) -> bool:
         """Is it the fault of a library that stops torch itself?"""
         return (fault.supplier.name if fault.supplier else None) in map(blamed, self.torch.faults)
 
     def _is_certain(self, fault: LoadFault, choice: list[str]) -> bool:
-        if self.habit.optional or (choice[1:] and not self.habit.known):
+        if self.needs.optional or (choice[1:] and not self.needs.known):
             return False
         stem = library_stem(fault.supplier.name) if fault.supplier else None
         if fault.kind == "symbol":
-            return self.habit.known or stem is not None or is_torch_symbol(fault.name) or "Py" in fault.name[:3]
+            return self.needs.known or stem is not None or is_torch_symbol(fault.name) or "Py" in fault.name[:3]
         if fault.kind in ("version", "stack") or is_torch_library(fault.name):
             return True
-        if self.habit.known:
+        if self.needs.known:
             return not choice[1:] or stem in _NO_PACKAGE_SUPPLIES
         return stem in _NO_PACKAGE_SUPPLIES and not any(self.suppliers.own_copies(fault.name))
 
@@ -177,10 +183,10 @@ class CompiledPackage:
         return not uses_newer and any(re.search(r"(?:[EK_]|[0-9a-z])Ss", fault.name) for fault in missing)
 
     def _architectures(self, modules: list[str]) -> tuple[str, ...] | None:
-        if self.habit.optional:
+        if self.needs.optional:
             return None
         targets: set[str] = set()
-        paths = {*modules, *(() if self.habit.known else self.compiled.files[: 2 * _MAX_MODULES])}
+        paths = {*modules, *(() if self.needs.known else self.compiled.files[: 2 * _MAX_MODULES])}
         if self.compiled.name == "bitsandbytes":  # Older releases have a second library for GPUs below sm_75.
             paths.add(modules[0].removesuffix(".so") + "_nocublaslt.so")
         try:
@@ -193,10 +199,6 @@ class CompiledPackage:
 
 def _comes_with_torch(fault: Fault) -> bool:
     return is_torch_library(fault.name) or library_stem(fault.name) == "cudart"
-
-
-def _matches(pattern: str, path: str) -> bool:
-    return bool(pattern and re.search(rf"/(?:{pattern})\.[^/]*$", path))
 
 
 def _alternatives(modules: list[str]) -> list[list[str]]:

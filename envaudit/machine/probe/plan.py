@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 
+from envaudit.knowledge.packages import PACKAGES
 from envaudit.machine.probe.child import Operation
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Environment
@@ -17,26 +18,7 @@ OPERATIONS = ("kernel", "matmul", "convolution", "batch-norm", "rnn")
 GPU_OPERATIONS = ("fft", "nvrtc")
 WHERE_USED = ("bf16", "compile")
 """Steps taken only where the workload uses the feature of that name."""
-MODULES = {
-    "torchvision": "torchvision",
-    "torchaudio": "torchaudio",
-    "torchtext": "torchtext",
-    "torchcodec": "torchcodec.decoders",
-    "triton": "triton",
-    "xformers": "xformers._cpp_lib",
-    "flash-attn": "flash_attn",
-    "bitsandbytes": "bitsandbytes",
-    "torch-scatter": "torch_scatter",
-    "torch-sparse": "torch_sparse",
-    "torch-cluster": "torch_cluster",
-    "mmcv": "mmcv._ext",
-    "mmcv-full": "mmcv._ext",
-    "detectron2": "detectron2._C",
-    "pytorch3d": "pytorch3d._C",
-    "mamba-ssm": "mamba_ssm",
-    "causal-conv1d": "causal_conv1d",
-    "vllm": "vllm._C",
-}
+MODULES = {name: row.compiled_module for name, row in PACKAGES.items() if row.compiled_module}
 """Packages, and the module whose import loads their compiled parts."""
 
 

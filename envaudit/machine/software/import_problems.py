@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from envaudit.files import FileSystem
+from envaudit.knowledge.packages import IMPORT_CHECKED
 from envaudit.machine.install_records import RecordedFile
 from envaudit.machine.paths import Shell, names_in, refusal, resolved, text_of
 from envaudit.machine.software.imports import Importer, Module, module_in
 from envaudit.machine.software.metadata import read_metadata
-from envaudit.machine.software.packages import IMPORTED, Copy
+from envaudit.machine.software.packages import Copy
 from envaudit.model.integrity import Impostor, Unmet
 from envaudit.model.snapshot import Environment
 from envaudit.model.versions import numbers, requirement_name
@@ -39,7 +40,7 @@ def find_impostors(
 ) -> Iterator[Impostor]:
     recorded = {f"{copy.installed.folder}/{each.path}" for copy, entries in files.items() for each in entries}
     recorded |= {f"{each.path}/{each.name}/__init__.py" for each in environment.distributions}
-    for name in IMPORTED:
+    for name in IMPORT_CHECKED:
         module = importer.find(name)
         wanted = name in environment.packages or (name == "triton" and environment.torch.version)
         installed = module and not module.namespace and f"{module.path}/__init__.py" in recorded

@@ -11,11 +11,12 @@ from dataclasses import replace
 
 from envaudit.elf.headers import Elf, Foreign, UnreadableElf
 from envaudit.files import FileSystem
+from envaudit.knowledge.packages import IMPORT_CHECKED, is_audited
 from envaudit.machine.install_records import RecordedFile, Records
 from envaudit.machine.paths import Shell, names_in, refusal
 from envaudit.machine.software.import_problems import find_impostors, find_unmet, needs_whole_triton
 from envaudit.machine.software.imports import Importer
-from envaudit.machine.software.packages import IMPORTED, Copy, bears_on_audit
+from envaudit.machine.software.packages import Copy
 from envaudit.machine.software.ptxas import read_assemblers, spare_assembler
 from envaudit.model.integrity import Damage, Leftover, Loss, Overlap
 from envaudit.model.snapshot import Environment
@@ -65,7 +66,7 @@ def _key_files(records: Records, copy: Copy, suffixes: tuple[str, ...]) -> list[
         return []
     name = "triton" if "triton" in distribution.name.split("-") else distribution.name.replace("-", "_")
     first = records.entry(installed, f"{name}/__init__.py")
-    if name in IMPORTED and not first and not records.text(installed):
+    if name in IMPORT_CHECKED and not first and not records.text(installed):
         first = RecordedFile(f"{name}/__init__.py", "", None)
     entries = [first] if first else []
     if distribution.installer not in ("conda", "system"):  # their packagers move libraries and keep pip's RECORD
@@ -161,15 +162,15 @@ def _leftovers(environment: Environment, records: Records, copies: list[Copy]) -
         if not stale.shadowed or stale.editable:
             continue
         if installed.build is not None:  # conda's record, of files that pip has since replaced or removed
-            gone = stale.name in IMPORTED and (current is None or current.path == stale.path)
+            gone = stale.name in IMPORT_CHECKED and (current is None or current.path == stale.path)
             gone = gone and (current is not None or stale.name not in environment.packages)
         else:
             gone = current is not None and current.path == stale.path
-            gone = gone or (stale.name in IMPORTED and not names_in(records.fs, f"{stale.path}/{stale.name}"))
+            gone = gone or (stale.name in IMPORT_CHECKED and not names_in(records.fs, f"{stale.path}/{stale.name}"))
         if gone and not refusal(records.fs, f"{stale.path}/{stale.name}"):
             yield Leftover(stale.name, installed.record, stale.version)
     for installed in records.installed:
         emptied = installed.name in environment.packages and installed.record.endswith(".dist-info")
-        emptied = emptied and bears_on_audit(installed.name) and not records.fs.exists(f"{installed.record}/METADATA")
+        emptied = emptied and is_audited(installed.name) and not records.fs.exists(f"{installed.record}/METADATA")
         if emptied and not refusal(records.fs, installed.record):
             yield Leftover(installed.name, installed.record)

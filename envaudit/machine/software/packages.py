@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from envaudit.knowledge.packages import FROM_CONDA, IMPORT_CHECKED, in_torch_stack, is_audited
 from envaudit.machine.install_records import Installed, Records
 from envaudit.machine.paths import why
 from envaudit.machine.provenance import Provenance
@@ -15,18 +16,6 @@ from envaudit.machine.software.imports import Importer, Module
 from envaudit.model.snapshot import Distribution
 from envaudit.model.versions import normalise, numbers, public, requirement_name
 
-IMPORTED = ("torch", "torchvision", "torchaudio", "torchtext", "triton", "numpy")
-"""The packages that are followed from `import NAME` to their files."""
-
-_STACK = (*IMPORTED, "torchdata", "torchcodec")
-_STACK_PREFIXES = ("nvidia-", "cuda-", "triton-", "pytorch-triton")
-_OTHERS = (
-    *("xformers", "flash-attn", "bitsandbytes", "apex", "deepspeed", "mkl", "intel-openmp"),
-    *("pytorch-cuda", "pytorch-mutex", "pytorch-gpu", "pytorch-cpu", "cpuonly", "libtorch"),
-    *("cudatoolkit", "cudatoolkit-dev", "cudnn", "libcudnn", "nccl", "libcublas", "libnvjitlink", "libcusparse"),
-    *("libcufft", "libstdcxx", "libstdcxx-ng"),
-)
-_FROM_CONDA = {"pytorch": "torch", "torchtriton": "triton"}
 _PIP_LIKE = ("pip", "uv", "poetry", "pdm")
 
 
@@ -57,38 +46,30 @@ def read_packages(records: Records, importer: Importer, notes: Provenance) -> Pa
         if current:
             versions[name] = current.facts.version
             notes.unknown.pop(f"packages.{name}", None)
-        if bears_on_audit(name) or any(_requires_torch(each.facts) for each in found):
+        if is_audited(name) or any(_requires_torch(each.facts) for each in found):
             copies += [reader.copy(each, shadowed=each is not current) for each in found]
         elif current and (bounds := tuple(filter(_bounds_the_stack, current.facts.requires))):
             constraints[name] = bounds
     seen = {copy.distribution.name for copy in copies}
     for name, package in reader.conda.items():
-        if name not in seen and name not in IMPORTED:
+        if name not in seen and name not in IMPORT_CHECKED:
             versions.setdefault(name, package.version)
         claimed = any(copy.distribution.build for copy in copies if copy.distribution.name == name)
-        if bears_on_audit(name) and not claimed:
+        if is_audited(name) and not claimed:
             # A companion that pip removed was not wanted. Without torch, nothing in the environment works.
             removed = name != "torch" and not reader.has_files(name)
             copies.append(reader.conda_copy(name, package, shadowed=name in seen or removed))
             if not copies[-1].distribution.shadowed:
                 versions[name] = package.version
-    for name in IMPORTED:
+    for name in IMPORT_CHECKED:
         if name not in versions and (module := importer.find(name)) and not module.namespace:
             reader.read_unrecorded(name, module, versions)
     return Packages(dict(sorted(versions.items())), copies, constraints)
 
 
-def bears_on_audit(name: str) -> bool:
-    return _in_stack(name) or name in _OTHERS
-
-
-def _in_stack(name: str) -> bool:
-    return name in _STACK or name.startswith(_STACK_PREFIXES)
-
-
 def _bounds_the_stack(requirement: str) -> bool:
     versioned = re.match(r"[^;@]*[<>=]", requirement)
-    return bool(versioned) and "extra" not in requirement and _in_stack(requirement_name(requirement))
+    return bool(versioned) and "extra" not in requirement and in_torch_stack(requirement_name(requirement))
 
 
 def _requires_torch(facts: metadata.Metadata) -> bool:
@@ -107,7 +88,7 @@ class _Reader:
         self.records = records
         self.importer = importer
         self.notes = notes
-        self.conda = {_FROM_CONDA.get(each.name, each.name): each for each in records.conda}
+        self.conda = {FROM_CONDA.get(each.name, each.name): each for each in records.conda}
         self.toolkit_extras: set[str] = set()
         listed = (name for folder in records.search_path for name in records.listing(folder))
         self.linked = {normalise(name.removesuffix(".egg-link")) for name in listed if name.endswith(".egg-link")}
@@ -138,7 +119,7 @@ class _Reader:
 
     def current(self, name: str, found: list[_Found]) -> _Found | None:
         """The record of the files that Python would import. None where it would import none of theirs."""
-        if name in IMPORTED:
+        if name in IMPORT_CHECKED:
             found = self._imported(name, found)
         rivals = [each for each in found if each.installed.folder == found[0].installed.folder]
         if len(rivals) < 2:
@@ -160,7 +141,7 @@ class _Reader:
         return editable or found  # pip still counts a package whose files are gone, and so does the audit
 
     def has_files(self, name: str) -> bool:
-        return name not in IMPORTED or self.importer.has(name)
+        return name not in IMPORT_CHECKED or self.importer.has(name)
 
     def _is_editable(self, found: _Found) -> bool:
         if found.installed.record.endswith(".dist-info"):
@@ -177,7 +158,7 @@ class _Reader:
         if version := self._stated_version(module):
             versions[name] = version
             self.notes.unknown.pop(f"packages.{name}", None)
-        elif not any(name in other.split("-") for other in versions if _in_stack(other)):
+        elif not any(name in other.split("-") for other in versions if in_torch_stack(other)):
             self.notes.unknown.setdefault(f"packages.{name}", f"no installer has a record of {module.path}")
 
     def copy(self, found: _Found, shadowed: bool) -> Copy:
@@ -199,7 +180,7 @@ class _Reader:
             cuda=metadata.cuda_of_version(version) or metadata.cuda_of_version(stated),
             url=None if package or installer == "conda" else metadata.read_url(self.fs, installed),
             tags=tags,
-            requires=tuple(metadata.without_address(each) for each in needed if _in_stack(requirement_name(each))),
+            requires=tuple(metadata.without_address(each) for each in needed if in_torch_stack(requirement_name(each))),
         )
         return Copy(installed, self._from_conda(distribution, package) if package else distribution)
 
@@ -229,7 +210,9 @@ class _Reader:
     def conda_copy(self, name: str, package: Installed, shadowed: bool) -> Copy:
         """A conda package that no Python record stands for: a library, or one that pip has since replaced."""
         inside = (each for each in self.records.search_path if each.startswith(f"{package.folder}/"))
-        site = next((each for each in inside if each.endswith("/site-packages")), None) if name in IMPORTED else None
+        site = (
+            next((each for each in inside if each.endswith("/site-packages")), None) if name in IMPORT_CHECKED else None
+        )
         return Copy(
             package, self._from_conda(Distribution(name, package.version, path=site, shadowed=shadowed), package)
         )

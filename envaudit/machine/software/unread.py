@@ -11,12 +11,13 @@ from dataclasses import replace
 
 from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import FileSystem
+from envaudit.knowledge.packages import IMPORT_CHECKED, known_package
 from envaudit.machine.install_records import Installed, Records
 from envaudit.machine.paths import Shell, absolute, names_in, parent, text_of
 from envaudit.machine.software.choose_interpreter import ACTIVE
 from envaudit.machine.software.import_problems import NEEDED_MODULES
 from envaudit.machine.software.imports import Importer
-from envaudit.machine.software.packages import IMPORTED, Copy
+from envaudit.machine.software.packages import Copy
 from envaudit.model.snapshot import Cudnn, Environment
 
 _UNDER_TORCH = ("nvidia-", "cuda-", "mkl", "intel-openmp")
@@ -29,14 +30,14 @@ def note_unread(
     fs = shell.fs
     current = [copy.installed for copy in copies if not copy.distribution.shadowed]
     needed = [name for each in current for name in NEEDED_MODULES.get(each.name, {}).values()]
-    modules = {name: module.path for name in (*IMPORTED, *needed) if (module := importer.find(name))}
+    modules = {name: module.path for name in (*IMPORT_CHECKED, *needed) if (module := importer.find(name))}
     library_path = set() if fs.live else set(shell.folders("LD_LIBRARY_PATH"))
     _try_reading(fs, [*map(_folder_of, current), *modules.values(), *library_path])
     if not fs.refused:
         return environment
     described = {copy.distribution.name for copy in copies}
     others = (each for each in records.installed if each.name not in described)
-    current += [each for each in others if _extends_torch(fs, each, environment)]
+    current += [each for each in others if _extends_torch(fs, each)]
     files = {each.name: _inside(fs, _places_of(each, records, environment)) for each in current if each.build is None}
     for name, path in modules.items():
         files[name] = files.get(name, []) + _inside(fs, [path])
@@ -86,14 +87,12 @@ def _inside(fs: FileSystem, places: Iterable[str]) -> list[str]:
     return [path for path in fs.refused if f"{absolute(path)}/".startswith(starts)]
 
 
-def _extends_torch(fs: FileSystem, installed: Installed, environment: Environment) -> bool:
+def _extends_torch(fs: FileSystem, installed: Installed) -> bool:
     """For a package whose record does not say so, or cannot be read."""
-    from envaudit.machine.binaries.habits import habit_of
-
     folder = _folder_of(installed)
     if not _inside(fs, [installed.record, folder]):
         return False
-    if "torch" in installed.name or habit_of(fs, installed.name, [], environment).known:
+    if "torch" in installed.name or known_package(installed.name).role == "extension":
         return True
     return any(_links_to_torch(fs, f"{folder}/{name}") for name in names_in(fs, folder) if name.endswith(".so"))
 

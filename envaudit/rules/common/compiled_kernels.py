@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
+from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.architectures import Coverage, coverage, describe
 from envaudit.model.binaries import Extension
 from envaudit.model.findings import Repair
-from envaudit.model.packages import COMPANIONS
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case, GpuGroup, labels
 from envaudit.rules.common.coverage import served

@@ -2,8 +2,8 @@
 
 import re
 
+from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Prediction
-from envaudit.model.packages import COMPANIONS
 from envaudit.model.versions import Series, local_tag
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from envaudit.knowledge.cuda import MINOR_COMPATIBLE_FROM, driver_runs
 from envaudit.knowledge.frameworks import FrameworkBuild, find_build, framework_table
+from envaudit.knowledge.packages import known_package
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import Numbers, Series, dotted, local_tag, numbers
 from envaudit.rules.case import Case
@@ -177,7 +178,7 @@ def cudas_wanted(case: Case) -> dict[Numbers, str]:
     env = case.env
     found = {numbers(env.toolkit.version)[:2]: _TOOLKIT}
     for name, version in env.packages.items():
-        if name.startswith("nvidia-cuda-runtime") or name in ("cudatoolkit", "cuda-cudart", "pytorch-cuda"):
+        if known_package(name).stands_for == "cuda-runtime":
             found[numbers(version)[:2]] = name
         elif name.startswith("nvidia-cublas"):
             found.setdefault(numbers(version)[:2], name)

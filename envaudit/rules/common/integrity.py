@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.binaries import LoadFault
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.integrity import Loss, Overlap
-from envaudit.model.packages import COMPANIONS
 from envaudit.model.versions import requirement_name
 from envaudit.rules.case import Case
 from envaudit.rules.common.load_faults import failure_hit

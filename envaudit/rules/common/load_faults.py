@@ -5,9 +5,9 @@ from __future__ import annotations
 import posixpath
 import re
 
+from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.binaries import Library, LoadFault, wheel_family, wheel_of
 from envaudit.model.findings import Prediction, Repair, Severity
-from envaudit.model.packages import COMPANIONS
 from envaudit.model.versions import normalise, numbers
 from envaudit.rules.case import Case
 from envaudit.rules.common.companion import NO_CUSTOM_OPS, NO_IMAGE_EXTENSION, load_failure

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
+from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Prediction, Severity
-from envaudit.model.packages import COMPANIONS
 from envaudit.model.probe import ProbeStep
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit, Outcomes, pytorch_file

@@ -4,14 +4,13 @@ import re
 from collections.abc import Sequence
 
 from envaudit.knowledge.build import is_beyond, is_official
+from envaudit.knowledge.packages import TRITONS
 from envaudit.knowledge.torch import TritonRelease, release_numbers
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import Numbers, Series, dotted, is_prerelease, numbers, series
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit, pytorch_file
 
-DISTRIBUTIONS = ("triton", "pytorch-triton", "triton-windows", "torchtriton")
-"""Each of these installs the `triton` package."""
 NO_TRITON = Prediction.literal("RuntimeError: Cannot find a working triton installation.", "find a working triton")
 OTHER_INTERFACE = Prediction(
     "BackendCompilerFailed: backend='inductor' raised: ImportError: cannot import name 'NAME' from 'triton'",
@@ -23,7 +22,7 @@ _FIRST_WITH_COMPILE = (2, 0)
 
 
 def installed_tritons(case: Case) -> dict[str, str]:
-    return {name: case.env.packages[name] for name in DISTRIBUTIONS if name in case.env.packages}
+    return {name: case.env.packages[name] for name in TRITONS if name in case.env.packages}
 
 
 def compiles_for_gpu(case: Case) -> bool:

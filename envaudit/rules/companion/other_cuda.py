@@ -1,3 +1,4 @@
+from envaudit.knowledge.packages import TAGGED
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Numbers, Series, dotted, numbers
 from envaudit.rules.case import Case
@@ -42,7 +43,7 @@ def other_cuda(case: Case) -> Outcomes:
     """torchvision and torchaudio compare their CUDA with torch's when they are imported: major and minor up to
     torchvision 0.15.2 and torchaudio 2.11.0, and the major since. Beside a CPU torch, a CUDA build cannot load at all.
     """
-    for package in ("torchvision", "torchaudio"):
+    for package in TAGGED:
         built = built_for(case, package) if package in case.env.packages else None
         if not built or not built.cuda:
             continue

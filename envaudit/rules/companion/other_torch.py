@@ -1,5 +1,5 @@
+from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Prediction
-from envaudit.model.packages import COMPANIONS
 from envaudit.rules.case import Case
 from envaudit.rules.common.companion import (
     NEWER_PYTHON_API,

@@ -1,8 +1,8 @@
 from envaudit.knowledge.build import is_official
+from envaudit.knowledge.packages import TRITONS
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
 from envaudit.rules.common.triton import (
-    DISTRIBUTIONS,
     INDUCTOR_ERRORS,
     NO_TRITON,
     compiles_for_gpu,
@@ -25,7 +25,7 @@ from envaudit.rules.rule import Outcomes, rule
 )
 def missing(case: Case) -> Outcomes:
     """torch.compile writes its GPU kernels in triton. Only torch's Linux wheels bring it along."""
-    lacking = all(map(case.lacks_package, DISTRIBUTIONS))
+    lacking = all(map(case.lacks_package, TRITONS))
     if lacking and compiles_for_gpu(case) and case.build.accelerator == "cuda":
         expected = case.env.host.os in ("linux", "wsl") and case.env.host.machine != "aarch64" and is_official(case.env)
         evidence = ["no package provides triton"]

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterator, Sequence
 
 from envaudit.knowledge.matrices import Matrices
+from envaudit.knowledge.packages import TAGGED, known_package
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.errors import InputError
 from envaudit.model.versions import normalise
-from envaudit.text import builds, markers
+from envaudit.text import markers
 from envaudit.text.conda import add_packages, conda_package, conda_requirement
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.paste import UnreadableInclude, named
@@ -53,7 +54,6 @@ _TAKES_A_VALUE = re.compile(
     r"|root-user-action|platform|python-version|python-platform|src|log|group|extra|overrides?|exclude-newer|solver"
     r"|use-feature|use-deprecated|global-option|install-option|no-build-isolation-package|resolution|prerelease)"
 )
-_PIN_TORCH = (*builds.COMPANIONS, "xformers", "vllm")
 
 
 class Stage:
@@ -277,9 +277,9 @@ class Stage:
         torch = self.packages.get("torch")
         if not torch or not torch.version:
             return
-        for package in (each for each in new if each.name in _PIN_TORCH):
+        for package in (each for each in new if "torch" in known_package(each.name).brings.split()):
             release = Matrices(()).companions.find(package.name, package.version or "")
-            in_image = package.name in ("torchvision", "torchaudio") and torch.line == self.from_line
+            in_image = package.name in TAGGED and torch.line == self.from_line
             already_there = in_image and not package.version
             if not already_there and not (release and release.accepts(release_numbers(torch.version))):
                 self._doubt_torch(

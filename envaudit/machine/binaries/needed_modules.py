@@ -1,4 +1,4 @@
-"""Which of its compiled modules a package needs, for the packages whose own code decides that.
+"""Which of its compiled modules a package needs, for the packages of which `packages.csv` says so.
 
 Any other package is taken to need all of its modules that link to torch. Patterns match a module's path from the
 package's top folder on, up to the first dot of its name.
@@ -10,12 +10,13 @@ import re
 from typing import NamedTuple
 
 from envaudit.files import FileSystem
+from envaudit.knowledge.packages import known_package
 from envaudit.machine.paths import basename, parent, text_of
 from envaudit.model.snapshot import Environment
 from envaudit.model.versions import series
 
 
-class Habit(NamedTuple):
+class NeededModules(NamedTuple):
     """How a package treats its modules. Those that match neither pattern are optional, and are not judged."""
 
     main: str = ".*"
@@ -28,33 +29,27 @@ class Habit(NamedTuple):
     known: bool = True
 
 
-UNKNOWN = Habit(known=False)
-INTEGRATION = Habit(survives=True, optional=True, known=False)
+INTEGRATION = NeededModules(survives=True, optional=True, known=False)
 """It does not require torch, and has compiled modules that do without it, as Open3D has."""
-_CODEC_IMAGES = r"torchcodec/libtorchcodec_image"
-_CODEC_FFMPEG = r"torchcodec/libtorchcodec(_core|_decoder|_custom_ops)?[0-9]+"
-_HABITS = {
-    "torchvision": Habit(r"torchvision/_C(_stable)?", r"torchvision/image(_stable)?"),
-    "torchaudio": Habit(r"torchaudio/(lib/)?(lib|_)torchaudio"),
-    "torchtext": Habit(r"torchtext/(lib/lib|_)torchtext"),
-    "torchcodec": Habit(rf"{_CODEC_IMAGES}|{_CODEC_FFMPEG}"),
-    "xformers": Habit(r"xformers/_C", survives=True),
-    "vllm": Habit(r"vllm/_C(_stable_libtorch)?"),
-    "torchao": Habit(r"torchao/_C.*", survives=True, optional=True),
-    "bitsandbytes": Habit(survives=True),
-}
-_PYG = ("torch-scatter", "torch-sparse", "torch-cluster", "torch-spline-conv")
 
 
-def habit_of(fs: FileSystem, package: str, files: list[str], environment: Environment) -> Habit:
+def needed_modules(fs: FileSystem, package: str, files: list[str], environment: Environment) -> NeededModules:
+    row = known_package(package)
     if package == "torchcodec" and any(_ffmpeg_is_optional(fs, path) for path in files):
-        return Habit(_CODEC_IMAGES, _CODEC_FFMPEG)
-    if package == "torch-c-dlpack-ext":  # It has a library for each torch that needs one.
-        major, minor = series(environment.torch.version) or (0, 0)
-        return Habit(rf".*_torch{major}{minor}-[a-z]+", survives=True, optional=True)
-    if package in _PYG and any(re.search(r"_cuda\.[^/]*$", path) for path in files):
-        return Habit(r".*_cuda")
-    return _HABITS.get(package, UNKNOWN)
+        return NeededModules("torchcodec/libtorchcodec_image", extras=row.main_modules)
+    if any(matches(row.cuda_modules, path) for path in files):
+        return NeededModules(row.cuda_modules)
+    if not row.main_modules:
+        return NeededModules(known=False)
+    major, minor = series(environment.torch.version) or (0, 0)
+    main = row.main_modules.replace("{torch}", f"{major}{minor}")
+    return NeededModules(
+        main, row.extra_modules, survives=row.on_failure != "raises", optional=row.on_failure == "optional"
+    )
+
+
+def matches(pattern: str, path: str) -> bool:
+    return bool(pattern and re.search(rf"/(?:{pattern})\.[^/]*$", path))
 
 
 def in_loading_order(fs: FileSystem, paths: list[str]) -> list[str]:
