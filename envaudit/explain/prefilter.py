@@ -90,7 +90,7 @@ class Prefilter:
         """The lines that some patterns may match: each one's index, its text, and those patterns' indices in order."""
         shapes = shape(text).split(b"\n")
         distinct = set(shapes)
-        vocabulary = b" ".join(filter(_is_word, set(b" ".join(distinct).split())))
+        vocabulary = b" ".join(word for word in set(b" ".join(distinct).split()) if _is_word(word))
         fitting: dict[bytes, list[_Alternative]] = {}
         for alternative in self._alternatives:
             if all(word in vocabulary for word in alternative.words):

@@ -10,6 +10,8 @@ from envaudit.model.versions import requirement_name
 _WHEEL_STEMS = {"cudart": "cuda-runtime", "cupti": "cuda-cupti", "nvrtc": "cuda-nvrtc"}
 _LIBRARIES = {stem: library for library, stem in _WHEEL_STEMS.items()}
 _UNSUFFIXED_FROM = 13
+SHARED_PATHS = r"nvidia-(nccl|cudnn|cusparselt|nvshmem)-cu([0-9]+)"
+"""The wheels that install the same file names for every CUDA major."""
 
 
 def wheel_names(library: str, major: int) -> tuple[str, ...]:

@@ -145,6 +145,10 @@ class Case:
             return f"{subject} asked for"
         return f"{subject} there in the what-if" if self.env.what_if else f"{subject} installed"
 
+    def named(self, package: str) -> str:
+        """`numpy 2.1`, or the bare name where its version is unknown."""
+        return f"{package} {self.env.packages.get(package, '')}".rstrip()
+
     def uses(self, *features: str) -> bool:
         return any(feature in self.workload.uses for feature in features)
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from envaudit.knowledge.build import LAST_OFFICIAL_CONDA
+from envaudit.knowledge.libraries import SHARED_PATHS
 from envaudit.knowledge.packages import FOLLOWERS, TAGGED, comes_with_torch, known_package, with_role
 from envaudit.model.findings import Repair
 from envaudit.model.snapshot import Distribution
@@ -20,7 +21,6 @@ from envaudit.model.versions import (
     tagged_cuda,
 )
 from envaudit.rules.case import Case
-from envaudit.rules.common.library_wheels import SHARED_PATHS
 from envaudit.solve import builds
 from envaudit.solve.builds import PYTORCH_INDEX, Candidate, is_private
 from envaudit.solve.change import Change, uninstalls, version_after

@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import importlib
 import re
 
 import pytest
@@ -72,8 +73,10 @@ def test_an_entry_can_test_any_fact(tmp_path):
 
 
 def test_an_id_leads_to_its_file():
-    paths = {id: rule.test.__module__.removeprefix("envaudit.rules.") for id, rule in all_rules().items()}
-    assert {id: path for id, path in paths.items() if path != id.replace("/", ".").replace("-", "_")} == {}
+    for id, rule in all_rules().items():
+        assert (
+            rule in vars(importlib.import_module("envaudit.rules." + id.replace("/", ".").replace("-", "_"))).values()
+        )
     assert set(read_precedence()) <= all_rules().keys()
 
 

@@ -1,11 +1,9 @@
-"""torchvision, torchaudio, torchtext and torchcodec against torch's version and CUDA."""
+"""How torchvision, torchaudio, torchtext and torchcodec fail when their compiled parts do not load."""
 
-from envaudit.model.findings import Prediction, Severity
+from envaudit.model.findings import Prediction
 from envaudit.model.versions import Numbers, numbers
 from envaudit.rules.case import Case
-from envaudit.rules.common.pairing import (
-    undefined_symbol,
-)
+from envaudit.rules.common.pairing import undefined_symbol
 from envaudit.rules.rule import Hit
 
 NMS_MISSING = Prediction(
@@ -46,8 +44,9 @@ def _needs_newer_python_api(vision: Numbers, torch: Numbers) -> bool:
     return (vision >= (0, 19) and torch < (2, 4)) or (vision >= (0, 16) and torch < (2, 1))
 
 
-def companion_hit(
-    package: str, severity: Severity, summary: str, evidence: list[str], predicts: list[Prediction]
+def mismatch_hit(
+    package: str, summary: str, evidence: list[str], predicts: list[Prediction], *, certain: bool, fatal: bool = False
 ) -> Hit:
-    features = [] if severity == "error" else [package]
-    return Hit(severity, summary, evidence, predicts, features, cause=f"load:{package}", package=package)
+    """One that is not `fatal` fails only a job that uses the package."""
+    hit = Hit("error", summary, evidence, predicts, certain=certain, cause=f"load:{package}", package=package)
+    return hit if fatal and certain else hit._replace(severity="warning", features=[package])

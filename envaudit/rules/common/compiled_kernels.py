@@ -1,7 +1,5 @@
 """The kernels in cuDNN and in each compiled package, against each GPU."""
 
-from collections.abc import Iterator
-
 from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.architectures import Coverage, coverage, describe
 from envaudit.model.binaries import Extension
@@ -10,7 +8,7 @@ from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case, GpuGroup, labels
 from envaudit.rules.common.coverage import served
 from envaudit.rules.common.gpu_kernels import NO_KERNEL_IMAGE, UNSUPPORTED_TOOLCHAIN
-from envaudit.rules.rule import Hit, pytorch_file
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file
 
 SOURCES = [pytorch_file("torch/cuda/__init__.py"), pytorch_file("torch/utils/cpp_extension.py")]
 
@@ -24,18 +22,18 @@ def gpus_with(case: Case, architectures: tuple[str, ...], level: Coverage) -> li
     ]
 
 
-def package_hits(case: Case, companions: bool) -> Iterator[Hit]:
+def package_hits(case: Case, companions: bool) -> Outcomes:
     for package, extension in case.env.binaries.packages.items() if case.env.binaries else ():
         if (package in COMPANIONS) == companions and extension.loads is not False:
             yield from _hits(case, package, extension)
 
 
-def _hits(case: Case, package: str, extension: Extension) -> Iterator[Hit]:
+def _hits(case: Case, package: str, extension: Extension) -> Outcomes:
     if not extension.architectures:
         return
     installed = case.env.distribution(package)
     cuda = series(installed.cuda if installed else None) or case.build.cuda
-    name = f"{package} {case.env.packages.get(package, '')}".rstrip()
+    name = case.named(package)
     built = f"{name} was built for {describe(extension.architectures)}"
     hit = Hit("warning", "", [], features=[package], cause=f"kernels:{package}", package=package)
     if extension.built_here and package not in COMPANIONS:
@@ -53,7 +51,9 @@ def _hits(case: Case, package: str, extension: Extension) -> Iterator[Hit]:
         )
         return
     gpus = gpus_with(case, extension.architectures, Coverage.PTX)
-    if gpus and cuda and case.driver_cuda and case.driver_cuda[0] == cuda[0] and case.driver_cuda < cuda:
+    if gpus and not (cuda and case.driver_cuda):
+        yield Needs(f"the CUDA of the driver and of {package}", listed=False)
+    elif gpus and cuda and case.driver_cuda and case.driver_cuda[0] == cuda[0] and case.driver_cuda < cuda:
         too_new = f"the driver compiles PTX up to CUDA {dotted(case.driver_cuda)}, and this is CUDA {dotted(cuda)}"
         yield hit._replace(
             summary=f"{name} reaches {labels(gpus)} only through PTX that the driver cannot compile",

@@ -10,7 +10,7 @@ from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import Numbers, Series, dotted, local_tag, numbers
 from envaudit.rules.case import Case
 from envaudit.rules.common.driver import supported_cuda
-from envaudit.rules.rule import Hit
+from envaudit.rules.rule import Hit, Needs
 
 SOURCES = [
     "https://github.com/tensorflow/docs/blob/master/site/en/install/source.md",
@@ -22,7 +22,6 @@ _LAST_TENSORFLOW_FOR_WINDOWS_GPUS = (2, 10)
 _FIRST_TENSORFLOW_WITH_GPU = (2, 1)
 _TORCH_SHARES_CUDNN_FROM = (8, 3)
 """PyTorch's Linux builds link any older cuDNN statically: https://github.com/pytorch/builder/pull/951"""
-_TOOLKIT = "the CUDA toolkit"
 NO_DLOPEN = Prediction(
     "Cannot dlopen some GPU libraries. Skipping registering GPU devices...", "Cannot dlopen some GPU libraries"
 )
@@ -102,25 +101,22 @@ class Installed(NamedTuple):
     def __str__(self) -> str:
         return f"{self.package} {self.version}"
 
-
-def frameworks_hit(
-    each: Installed, case: Case, severity: Severity, summary: str, evidence: list[str], predicts: list[Prediction]
-) -> Hit:
-    """Never certain: a library may lie where a snapshot does not show it, and a job may mean to use the CPU."""
-    other = _release_that_fits(each, case)
-    return Hit(
-        severity,
-        summary,
-        evidence,
-        predicts,
-        features=each.framework.features,
-        certain=False,
-        cause=f"framework:{each.package}",
-        package=each.package,
-        remedy=f"Install {other}, which loads the libraries that are here." if other else None,
-        repairs=[Repair("install", other)] if other else (),
-        sources=each.build.source.split("; "),
-    )
+    def hit(self, case: Case, severity: Severity, summary: str, evidence: list[str], predicts: list[Prediction]) -> Hit:
+        """Never certain: a library may lie where a snapshot does not show it, and a job may mean to use the CPU."""
+        other = _release_that_fits(self, case)
+        return Hit(
+            severity,
+            summary,
+            evidence,
+            predicts,
+            features=self.framework.features,
+            certain=False,
+            cause=f"framework:{self.package}",
+            package=self.package,
+            remedy=f"Install {other}, which loads the libraries that are here." if other else None,
+            repairs=[Repair("install", other)] if other else (),
+            sources=self.build.source.split("; "),
+        )
 
 
 def _release_that_fits(each: Installed, case: Case) -> str | None:
@@ -128,7 +124,7 @@ def _release_that_fits(each: Installed, case: Case) -> str | None:
     if each.framework is JAX:
         return None  # its plugin changes only together with jax and jaxlib
     rows = [row for row in framework_table(case.matrices.sites) if row.package == each.package]
-    supported, cudas, cudnns = supported_cuda(case), cudas_wanted(case), cudnns_wanted(case)
+    supported, cudas, cudnns = supported_cuda(case), cudas_present(case), cudnns_present(case)
     for row in reversed(rows):
         has_cuda = any(cuda_serves(version, row) for version in cudas)
         has_cudnn = not row.cudnn or any(cudnn_serves(version, row) for version in cudnns)
@@ -163,6 +159,12 @@ def installed(case: Case) -> list[Installed]:
     return [Installed(name, version, _PACKAGES[name], build) for name, version, build in candidates(case) if build]
 
 
+def unlisted(case: Case) -> list[Needs]:
+    """For the releases that the matrices lack. The driver's rule for frameworks names them in reports."""
+    missing = (f"{name} {version}" for name, version, build in candidates(case) if not build)
+    return [Needs(f"the CUDA and cuDNN that {each} was built for", listed=False) for each in missing]
+
+
 def cuda_series(build: FrameworkBuild) -> Series:
     major, minor, *_ = *build.cuda, 0
     return major, minor
@@ -173,10 +175,10 @@ def cuda_name(build: FrameworkBuild) -> str:
     return dotted(build.cuda[:1] if build.cuda[0] >= MINOR_COMPATIBLE_FROM else build.cuda)
 
 
-def cudas_wanted(case: Case) -> dict[Numbers, str]:
+def cudas_present(case: Case) -> dict[Numbers, str]:
     """The versions of the CUDA libraries at hand, and what brings each."""
     env = case.env
-    found = {numbers(env.toolkit.version)[:2]: _TOOLKIT}
+    found = {numbers(env.toolkit.version)[:2]: "the CUDA toolkit"}
     for name, version in env.packages.items():
         if known_package(name).stands_for == "cuda-runtime":
             found[numbers(version)[:2]] = name
@@ -187,7 +189,7 @@ def cudas_wanted(case: Case) -> dict[Numbers, str]:
     return {version: origin for version, origin in found.items() if version}
 
 
-def cudnns_wanted(case: Case) -> dict[Numbers, str]:
+def cudnns_present(case: Case) -> dict[Numbers, str]:
     """The same for cuDNN. Where torch's build is not known, every one that it could have is counted."""
     env = case.env
     found = {
@@ -209,7 +211,7 @@ def _is_inside_torch(cudnn: Numbers, case: Case) -> bool:
     return bool(is_linux_release) and cudnn[:2] in shipped and cudnn < _TORCH_SHARES_CUDNN_FROM
 
 
-def listing(library: str, found: dict[Numbers, str]) -> str:
+def describe_present(library: str, found: dict[Numbers, str]) -> str:
     """`there is CUDA 13.0 (torch 2.11.0)`."""
     return f"there is {library} " + ", ".join(f"{dotted(version)} ({origin})" for version, origin in found.items())
 

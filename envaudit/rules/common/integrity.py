@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.binaries import LoadFault
 from envaudit.model.findings import Prediction, Repair
-from envaudit.model.integrity import Loss, Overlap
+from envaudit.model.integrity import Damage, Loss, Overlap
 from envaudit.model.versions import requirement_name
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import failure_hit
-from envaudit.rules.rule import Hit, Outcomes
+from envaudit.rules.common.load_faults import failure_hit, torch_requirements
+from envaudit.rules.families import family_of
+from envaudit.rules.rule import Hit, Outcomes, Rule, rule
 
 RECORDS = "https://packaging.python.org/en/latest/specifications/recording-installed-packages/"
 NO_TRITON_LANGUAGE = Prediction.literal(
@@ -21,8 +22,7 @@ _NO_VISION_OPERATORS = Prediction(
     "RuntimeError: operator torchvision::nms does not exist",
     r"operator torchvision::nms does not exist|Couldn't load custom C\+\+ ops",
 )
-TWINS_REMEDY = "Uninstall the one that torch does not need, then reinstall the other, whose files go with it."
-REINSTALL = "Reinstall it, with --force-reinstall --no-deps."
+OVERLAP_REMEDY = "Uninstall the one that torch does not need, then reinstall the other, whose files go with it."
 _ESSENTIAL = r"\w+/(__init__\.py|_C(_stable)?\.[^/]+)|torch/lib/lib(torch(_\w+)?|c10\w*|shm)\.so"
 _NUMPY_CORE = r"numpy(\.libs/.*|/_?core/_multiarray_umath\..*)"
 
@@ -37,15 +37,16 @@ def _family(package: str) -> str:
     return "companion" if package in COMPANIONS else "extension"
 
 
-def _named(case: Case, package: str) -> str:
-    return f"{package} {case.env.packages.get(package, '')}".strip()
+def recorded(case: Case) -> Damage:
+    """What the install records show. Nothing, where they were not read."""
+    return case.env.damage or Damage()
 
 
 def _reinstall(case: Case, package: str) -> Repair:
     return Repair("reinstall", package, case.env.packages.get(package))
 
 
-def fault_from(case: Case, packages: Sequence[str], files: Sequence[str]) -> LoadFault | None:
+def load_fault_in(case: Case, packages: Sequence[str], files: Sequence[str]) -> LoadFault | None:
     """The loader's fault that these packages' files bring on."""
     names = {file.rpartition("/")[2] for file in files}
     for fault in case.env.binaries.faults if case.env.binaries else ():
@@ -60,9 +61,7 @@ def fault_from(case: Case, packages: Sequence[str], files: Sequence[str]) -> Loa
 
 
 def _required(case: Case) -> set[str]:
-    """The packages that torch asks for, itself or through cuda-toolkit."""
-    askers = filter(None, (case.env.distribution("torch"), case.env.distribution("cuda-toolkit")))
-    return {requirement_name(each) for asker in askers for each in asker.requires}
+    return set(map(requirement_name, torch_requirements(case)))
 
 
 def cuda_major(package: str) -> int | None:
@@ -70,8 +69,8 @@ def cuda_major(package: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _wanted(case: Case, overlap: Overlap) -> str | None:
-    """The twin that this torch was built for."""
+def _required_of(case: Case, overlap: Overlap) -> str | None:
+    """The one of these packages that this torch was built for."""
     major = case.build.cuda[0] if case.build.cuda else 0
     required = [name for name in overlap.packages if name in _required(case)]
     fitting = [name for name in overlap.packages if cuda_major(name) == major]
@@ -79,25 +78,25 @@ def _wanted(case: Case, overlap: Overlap) -> str | None:
 
 
 def overlaps(case: Case, *families: str) -> list[tuple[Overlap, Hit]]:
-    """Each with the note that it is while it does no harm."""
+    """Each with a note, which a rule makes graver where the overlap does harm."""
     found = []
-    for overlap in case.env.damage.overlaps if case.env.damage else ():
+    for overlap in recorded(case).overlaps:
         if not overlap.packages or _family(overlap.packages[0]) not in families:
             continue
-        kept = _wanted(case, overlap) or (*overlap.holders, *overlap.packages)[0]
+        kept = _required_of(case, overlap) or (*overlap.holders, *overlap.packages)[0]
         subject = re.sub(r"^nvidia-|-cu[0-9]+$", "", kept) if _family(kept) != "triton" else "triton"
-        holders = " and ".join(_named(case, name) for name in overlap.holders) or "neither"
+        holders = " and ".join(case.named(name) for name in overlap.holders) or "neither"
         evidence = [f"each lists {overlap.file}", f"the file there is that of {holders}"]
         repairs = [*(Repair("uninstall", name) for name in overlap.packages if name != kept), _reinstall(case, kept)]
         summary = f"{' and '.join(overlap.packages)} install the same files"
         hit = Hit(
-            "note", summary, evidence, [], cause=f"twins:{subject}", from_files=True, package=kept, repairs=repairs
+            "note", summary, evidence, [], cause=f"overlap:{subject}", from_files=True, package=kept, repairs=repairs
         )
         found.append((overlap, hit))
     return found
 
 
-def overwritten(case: Case, overlap: Overlap, hit: Hit) -> Hit | None:
+def as_overwritten(case: Case, overlap: Overlap, hit: Hit) -> Hit | None:
     """Reworded, where the files there are not those that torch asks for."""
     if hit.package in overlap.holders or not overlap.holders:
         return None
@@ -105,29 +104,29 @@ def overwritten(case: Case, overlap: Overlap, hit: Hit) -> Hit | None:
     return hit._replace(summary=f"{overlap.holders[0]} has overwritten {hit.package}", evidence=evidence)
 
 
-def stops(case: Case, hit: Hit, fault: LoadFault) -> Hit:
-    """As the loader's own finding, which so merges with it, but named for the damage."""
+def as_load_failure(case: Case, hit: Hit, fault: LoadFault) -> Hit:
+    """As the loader's own finding, which so merges with it, but under this hit's summary."""
     failure = failure_hit(case, [fault], "")
     summary = hit.summary if fault.part else f"{hit.summary}, so {fault.package} will not load"
     return failure._replace(summary=summary, evidence=hit.evidence, package=hit.package, repairs=hit.repairs)
 
 
-def _lost(case: Case, loss: Loss) -> Hit:
+def _loss_hit(case: Case, loss: Loss) -> Hit:
     files = [*loss.missing, *loss.truncated]
     installed = case.env.distribution(loss.package)
     by_conda = bool(installed and installed.installer == "conda")
-    evidence = [f"{_named(case, loss.package)} is recorded as installed" + " by conda" * by_conda]
+    evidence = [f"{case.named(loss.package)} is recorded as installed" + (" by conda" if by_conda else "")]
     evidence += [f"{file} is not there" for file in loss.missing[:3]]
     evidence += [f"{file} is cut short" for file in loss.truncated[:3]]
     summary = f"Files of {loss.package} are {'gone' if loss.missing else 'cut short'}"
     repairs = [_reinstall(case, loss.package)]
-    hit = Hit("warning", summary, evidence, _texts(loss), from_files=True, package=loss.package, repairs=repairs)
+    hit = Hit("warning", summary, evidence, _predictions(loss), from_files=True, package=loss.package, repairs=repairs)
     hit = hit._replace(remedy="Reinstall it with conda's --force-reinstall.") if by_conda else hit
-    if fault := fault_from(case, [loss.package], loss.missing):
-        return stops(case, hit, fault)
+    if fault := load_fault_in(case, [loss.package], loss.missing):
+        return as_load_failure(case, hit, fault)
     family = _family(loss.package)
     if family == "triton":
-        return _lost_triton(case, loss, hit)
+        return _for_triton(case, loss, hit)
     essential = any(re.fullmatch(f"{_ESSENTIAL}|{_NUMPY_CORE}", file) for file in loss.missing)
     if essential and loss.package in ("torch", "torchvision"):
         return hit._replace(severity="error", cause=f"load:{loss.package}")
@@ -138,11 +137,11 @@ def _lost(case: Case, loss: Loss) -> Hit:
     return hit._replace(severity="note" if unused or spared else "warning", certain=False)
 
 
-def _lost_triton(case: Case, loss: Loss, hit: Hit) -> Hit:
-    damage = case.env.damage
-    if damage and any(each.package == "triton" and each.found_through == "empty-folder" for each in damage.impostors):
+def _for_triton(case: Case, loss: Loss, hit: Hit) -> Hit:
+    records = recorded(case)
+    if any(each.package == "triton" and each.found_through == "empty-folder" for each in records.impostors):
         predicts = [NO_TRITON_LANGUAGE, NO_TRITON, *(hit.predicts or ())]
-        severity = "error" if damage.needs_whole_triton else hit.severity
+        severity = "error" if records.needs_whole_triton else hit.severity
         hit = hit._replace(severity=severity, predicts=predicts)
     elif "triton/__init__.py" in loss.missing or any("/_C/" in file for file in loss.missing):
         hit = hit._replace(predicts=[NO_TRITON, *(hit.predicts or ())])
@@ -151,13 +150,13 @@ def _lost_triton(case: Case, loss: Loss, hit: Hit) -> Hit:
     return hit._replace(features=("compile", "triton"), cause="load:triton")
 
 
-def _texts(loss: Loss) -> list[Prediction]:
+def _predictions(loss: Loss) -> list[Prediction]:
     """What Python or the loader says of such files."""
     texts = []
     for file in loss.missing:
         folder, _, name = file.rpartition("/")
         if name == "__init__.py":
-            texts += [missing_module(folder), hollow_module(folder)]
+            texts += [missing_module(folder), missing_attribute(folder)]
         elif loss.package == "torchvision" and name.startswith("_C"):
             texts.append(_NO_VISION_OPERATORS)
         elif re.search(r"\.(cpython-|cp3|abi3)|^[^.]+\.pyd$", name):
@@ -179,7 +178,7 @@ def missing_module(name: str) -> Prediction:
     return Prediction(f"ModuleNotFoundError: No module named '{name}'", rf"No module named '{re.escape(name)}['.]")
 
 
-def hollow_module(name: str) -> Prediction:
+def missing_attribute(name: str) -> Prediction:
     """What follows an import that found something else under a package's name."""
     escaped = re.escape(name)
     return Prediction(
@@ -188,7 +187,14 @@ def hollow_module(name: str) -> Prediction:
     )
 
 
-def lost_files(case: Case, family: str) -> Outcomes:
-    for loss in case.env.damage.losses if case.env.damage else ():
-        if _family(loss.package) == family:
-            yield _lost(case, loss)
+def files_missing_rule(id: str, title: str) -> Rule:
+    """The rule for the packages of one family."""
+
+    @rule(id, title, needs=["damage"], remedy="Reinstall it, with --force-reinstall --no-deps.", sources=[RECORDS])
+    def files_missing(case: Case) -> Outcomes:
+        """Uninstalling a package deletes every file that it lists, also those that another package installed. A full
+        disk or an interrupted install leaves the same. pip still counts the package, so `pip install` does nothing.
+        """
+        return (_loss_hit(case, loss) for loss in recorded(case).losses if _family(loss.package) == family_of(id))
+
+    return files_missing

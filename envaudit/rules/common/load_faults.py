@@ -1,4 +1,4 @@
-"""What the rules about loading share: whose fault a failure is, how it reads, and what mends it."""
+"""What the rules about loading share: whose fault a failure is, how it reads, and what repairs it."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import normalise, numbers
 from envaudit.rules.case import Case
 from envaudit.rules.common.companion import NO_CUSTOM_OPS, NO_IMAGE_EXTENSION, load_failure
-from envaudit.rules.common.extension import XFORMERS
 from envaudit.rules.rule import Hit
 
 LD_SO = "https://man7.org/linux/man-pages/man8/ld.so.8.html"
@@ -30,6 +29,10 @@ NO_BITSANDBYTES = Prediction(
     "bitsandbytes library load error",
     r"bitsandbytes (native )?library( load error|:)|Could not find the bitsandbytes CUDA binary|CUDA Setup failed"
     r"|bitsandbytes was compiled without GPU support|libbitsandbytes_cpu\.so: undefined symbol",
+)
+XFORMERS = Prediction(
+    "WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions.",
+    r"xFormers can't load C\+\+/CUDA extensions|xFormers wasn't buil[dt] with CUDA support|xFormers was built for",
 )
 NO_BUILTINS = Prediction("nvrtc: error: failed to open libnvrtc-builtins.so", r"failed to open libnvrtc-builtins")
 EXECUTABLE_STACK = "cannot enable executable stack as shared object requires"
@@ -72,23 +75,26 @@ def failure_hit(case: Case, faults: list[LoadFault], why: str) -> Hit:
     fault = faults[0]
     package, part = fault.package, fault.part
     features: tuple[str, ...]
-    subject, features = f"{package} {case.env.packages.get(package, '')}".rstrip(), (package,)
+    subject, features = case.named(package), (package,)
     if package == "torch":
         subject, features = _FIRST_USE.get(part or "", ("torch", ()))
     elif part and case.loads(package) is not False:
         subject, features = f"{subject}'s module {part}", () if fault.certain else features
     elif part:
         subject = f"{subject}'s compiled code"
-    severities: tuple[Severity, ...] = ("note", "warning", "error")
+    severity: Severity = "warning" if fault.certain else "note"
+    if part is None:
+        severity = "error" if fault.certain else "warning"
     evidence = [line for each in faults[:_MAX_LISTED] for line in _evidence(case, each)]
-    evidence += [f"and {len(faults) - _MAX_LISTED} more libraries"] * (len(faults) > _MAX_LISTED)
+    if len(faults) > _MAX_LISTED:
+        evidence.append(f"and {len(faults) - _MAX_LISTED} more libraries")
     return Hit(
-        severities[fault.certain + (part is None)],
+        severity,
         f"{subject} {'will' if fault.certain else 'may'} not load: {why}",
         evidence,
         list(dict.fromkeys(text for each in _first_met(faults) for text in _predictions(case, each))),
-        features,
-        fault.certain,
+        features=features,
+        certain=fault.certain,
         cause=f"load:{package}" if package != "torch" or not part else "cudnn-parts" if part == "cudnn" else None,
         from_files=True,
         package=package,
@@ -96,49 +102,87 @@ def failure_hit(case: Case, faults: list[LoadFault], why: str) -> Hit:
     )
 
 
+def library_at_fault(faults: list[LoadFault]) -> str:
+    return faults[0].supplier.name if faults[0].supplier else "a library"
+
+
+def package_hit(case: Case, faults: list[LoadFault]) -> Hit:
+    """For a package that is compiled against torch, with the reason that its first fault points to."""
+    fault = faults[0]
+    stem = fault.supplier.stem if fault.supplier else None
+    if fault.other_abi:
+        hit = failure_hit(case, faults, "it uses the other C++ ABI than torch")
+        abi = int(bool(case.env.torch.cxx11_abi))
+        evidence = f"{case.torch_name} has _GLIBCXX_USE_CXX11_ABI={abi}, and {fault.package} {1 - abi}"
+        return hit._replace(evidence=[*hit.evidence, evidence])
+    if stem is None:
+        why = "it was built for another Python" if "Py" in fault.name[:3] else "it was built for another torch"
+        return failure_hit(case, faults, why if fault.certain else "it calls a function that nothing loaded has")
+    if fault.kind != "library":
+        return failure_hit(case, faults, f"it was built for a newer {library_at_fault(faults)}")
+    if stem.startswith(("torch_cuda", "c10_cuda")) or stem == "cudart":
+        cpu = case.build.accelerator == "cpu"
+        why = "it was built for another CUDA" if stem == "cudart" else "it was built for another torch"
+        return failure_hit(case, faults, "it is a CUDA build, and torch is not" if cpu else why)
+    if stem.startswith("bitsandbytes"):
+        cuda = f"CUDA {stem[-3:-1]}.{stem[-1]}"
+        hit = failure_hit(case, faults, f"it has no library for {cuda}")
+        if case.env.variable("BNB_CUDA_VERSION"):
+            return hit._replace(repairs=[Repair("unset", "BNB_CUDA_VERSION")])
+        advice = f"Install a bitsandbytes that has a library for {cuda}: a newer release, or conda's CUDA build"
+        return hit._replace(remedy=f"{advice}.", repairs=[Repair("manual", advice)])
+    if stem.startswith(("av", "sw")):
+        advice = "Install FFmpeg's shared libraries, in a version that this package supports"
+        hit = failure_hit(case, faults[:1], "FFmpeg is missing")
+        return hit._replace(remedy=f"{advice}.", repairs=[Repair("manual", advice)])
+    hit = failure_hit(case, faults, f"{library_at_fault(faults)} is missing")
+    return hit._replace(remedy=f"Install {library_at_fault(faults)}, or put its folder on LD_LIBRARY_PATH.")
+
+
 def _first_met(faults: list[LoadFault]) -> list[LoadFault]:
     """The first; and a missing library that would stop the loader sooner, unless the package supplies it."""
     return faults[:1] + [each for each in faults[1:2] if each.kind == "library" and faults[0].kind == "symbol"]
 
 
-def short(case: Case, path: str) -> str:
+def _short_path(case: Case, path: str) -> str:
     """Without the site-packages folder."""
     folders = (f"{folder}/" for folder in case.env.python.search_path or () if folder.endswith("-packages"))
     path = posixpath.normpath(path)
     return next((path.removeprefix(each) for each in folders if path.startswith(each)), path)
 
 
-def whence(case: Case, library: Library) -> list[str]:
+def describe_library(case: Case, library: Library) -> list[str]:
     """Which file loads, and which it hides."""
     if library.path is None:
         return []
     version = f" ({library.version})" if library.version else ""
     through = f", through {library.found_by}" if library.found_by not in (None, "path", "default") else ""
-    owner = f", from {library.package} {case.env.packages.get(library.package, '')}".rstrip() if library.package else ""
-    lines = [f"the loader takes {short(case, library.path)}{version}{owner or through}"]
+    owner = f", from {case.named(library.package)}" if library.package else ""
+    lines = [f"the loader takes {_short_path(case, library.path)}{version}{owner or through}"]
     if library.hides:
         hidden = f" ({library.hidden_version})" if library.hidden_version else ""
-        lines.append(f"it hides {short(case, library.hides)}{hidden}")
+        lines.append(f"it hides {_short_path(case, library.hides)}{hidden}")
     return lines
 
 
 def _evidence(case: Case, fault: LoadFault) -> list[str]:
-    asker, supplier = short(case, fault.needed_by), fault.supplier
+    needed_by, supplier = _short_path(case, fault.needed_by), fault.supplier
     if fault.kind == "stack":
-        return [f"{asker} asks for an executable stack"]
+        return [f"{needed_by} asks for an executable stack"]
     if fault.kind == "library":
         if "/" in fault.name:
-            return [f"{short(case, fault.name)} is not there"]
+            return [f"{_short_path(case, fault.name)} is not there"]
         unseen = (
-            f"; it is in {short(case, supplier.hides)}" if supplier and supplier.hides and not supplier.path else ""
+            f"; it is in {_short_path(case, supplier.hides)}"
+            if supplier and supplier.hides and not supplier.path
+            else ""
         )
-        lines = [f"{asker} needs {fault.name}, which the loader does not find{unseen}"]
+        lines = [f"{needed_by} needs {fault.name}, which the loader does not find{unseen}"]
     else:
         name = fault.name if len(fault.name) <= 80 else f"{fault.name[:77]}..."
-        lines = [
-            f"{asker} needs the {'symbol ' * (fault.kind == 'version')}{fault.kind} {name}, which nothing loaded has"
-        ]
-    return lines + (whence(case, supplier) if supplier else [])
+        kind = "symbol version" if fault.kind == "version" else "symbol"
+        lines = [f"{needed_by} needs the {kind} {name}, which nothing loaded has"]
+    return lines + (describe_library(case, supplier) if supplier else [])
 
 
 def _predictions(case: Case, fault: LoadFault) -> list[Prediction]:
@@ -166,10 +210,11 @@ def _predictions(case: Case, fault: LoadFault) -> list[Prediction]:
         and not fault.module.endswith("image.so")
     ):
         swallowed = load_failure(case, package)[1][:-1] or [NO_CUSTOM_OPS]
-        return [*dict.fromkeys([*swallowed, *[NO_CUSTOM_OPS] * (package == "torchvision")]), line]
+        return [*swallowed, NO_CUSTOM_OPS, line] if package == "torchvision" else [*swallowed, line]
+    if own := {"xformers": XFORMERS, "bitsandbytes": NO_BITSANDBYTES}.get(package):
+        return [own, line]
     wrapped = Prediction.literal(f"OSError: Could not load this library: {fault.module}", "Could not load this library")
-    own = {"xformers": [XFORMERS], "bitsandbytes": [NO_BITSANDBYTES]}.get(package, [])
-    return [*own, line, *[wrapped] * (not imported and not own and case.torch >= _WRAPS_LOADER_ERRORS_FROM)]
+    return [line, wrapped] if not imported and case.torch >= _WRAPS_LOADER_ERRORS_FROM else [line]
 
 
 def _cudnn_predictions(fault: LoadFault, line: Prediction) -> list[Prediction]:
@@ -179,10 +224,15 @@ def _cudnn_predictions(fault: LoadFault, line: Prediction) -> list[Prediction]:
     return [Prediction(f"Unable to load any of {{{name}, ...}}", CUDNN_PART.regex), CUDNN_MIXED]
 
 
-def pinned(case: Case, library: str) -> tuple[str, str] | None:
-    """The wheel that torch asks for to have this library, itself or through cuda-toolkit, and its version clause."""
-    askers = filter(None, (case.env.distribution("torch"), case.env.distribution("cuda-toolkit")))
-    for requirement in (each for asker in askers for each in asker.requires):
+def torch_requirements(case: Case) -> list[str]:
+    """Its own, and those that it has through cuda-toolkit."""
+    installed = filter(None, map(case.env.distribution, ("torch", "cuda-toolkit")))
+    return [requirement for each in installed for requirement in each.requires]
+
+
+def pinned_wheel(case: Case, library: str) -> tuple[str, str] | None:
+    """The wheel that torch asks for to have this library, and its version clause."""
+    for requirement in torch_requirements(case):
         found = re.match(r"([\w.-]+)[ (]*([<>=~!][^;)]*)?", requirement)
         if found and wheel_family(normalise(found[1])) == wheel_of(library):
             return normalise(found[1]), (found[2] or "").replace(" ", "")
@@ -203,12 +253,12 @@ def _repairs(case: Case, fault: LoadFault) -> list[Repair]:
         return [Repair("install", "mkl<2024.1" if case.torch < _DOES_WITHOUT_IJIT_FROM else "mkl<2026")]
     if _rule_for(fault) == "torch/mixed-libraries":
         return [Repair("reinstall", "torch", case.env.packages.get("torch"))]
-    return _restoring(case, supplier) if supplier and torch.installer == "pip" else []
+    return _restore_wheel(case, supplier) if supplier and torch.installer == "pip" else []
 
 
-def _restoring(case: Case, library: Library) -> list[Repair]:
+def _restore_wheel(case: Case, library: Library) -> list[Repair]:
     """Put back the wheel of a library as torch wants it."""
-    cuda, wheel = case.env.torch.cuda, pinned(case, library.name)
+    cuda, wheel = case.env.torch.cuda, pinned_wheel(case, library.name)
     if wheel is None and library.stem == "nvJitLink" and cuda:  # Early CUDA 12 builds leave it to cuSPARSE to ask.
         wheel = f"nvidia-nvjitlink-cu{numbers(cuda)[0]}", f">={cuda}"
     if wheel is None:
@@ -218,5 +268,5 @@ def _restoring(case: Case, library: Library) -> list[Repair]:
     fits = installed and (
         clause.removesuffix(".*") == f"=={installed}" or (library.path is None and "==" not in clause)
     )
-    twin = [Repair("uninstall", library.package)] if library.package not in (None, name) and library.package else []
-    return [*twin, Repair("reinstall", name, installed) if fits else Repair("install", name + clause)]
+    conflicting = [Repair("uninstall", library.package)] if library.package and library.package != name else []
+    return [*conflicting, Repair("reinstall", name, installed) if fits else Repair("install", name + clause)]

@@ -14,6 +14,7 @@ from envaudit.model.findings import Prediction
 from envaudit.model.snapshot import DECLARING_SOURCES
 from envaudit.model.versions import Series, dotted, is_prerelease, local_tag, numbers, series, tagged_cuda
 from envaudit.rules.case import Case
+from envaudit.rules.rule import Needs, Outcomes
 
 NIGHTLIES_DRIFT_AFTER_DAYS = 30
 _XFORMERS_UNTAGGED_FROM = (12, 0)
@@ -79,14 +80,8 @@ def pairing(case: Case, package: str) -> Pairing | None:
     own_day, torch_day = _nightly_date(version), _nightly_date(torch)
     if own_day and torch_day:  # the numbers of nightlies lag behind each other; their dates do not
         days = abs((own_day - torch_day).days)
-        fit = (
-            Agreement.PAIRED
-            if days <= 1
-            else Agreement.OTHER_PATCH
-            if days <= NIGHTLIES_DRIFT_AFTER_DAYS
-            else Agreement.DOUBTFUL
-        )
-        return Pairing(fit, f"the torch nightly of {own_day}", None)
+        apart = Agreement.OTHER_PATCH if days <= NIGHTLIES_DRIFT_AFTER_DAYS else Agreement.DOUBTFUL
+        return Pairing(Agreement.PAIRED if days <= 1 else apart, f"the torch nightly of {own_day}", None)
     row = case.matrices.companions.find(package, version) or _stated_row(case, package)
     if row is None or _is_built_from_source(case, package, version):
         return None
@@ -142,6 +137,13 @@ def built_for(case: Case, package: str) -> BuiltFor | None:
     if env.host.os == "windows" and package != "xformers":
         return BuiltFor(None, True)
     return BuiltFor(row.cuda, True) if row.cuda and _has_pypi_cuda_wheels(case) else None
+
+
+def unknown_build(case: Case, package: str) -> Outcomes:
+    """Unless its files, its tag or conda tell which CUDA it was built with."""
+    built, installed = built_for(case, package), case.env.distribution(package)
+    if (not built or built.presumed) and not (installed and installed.path):
+        yield Needs(f"the CUDA that {package} was built with", listed=False)
 
 
 def _is_torch_from_pypi(case: Case) -> bool:

@@ -1,4 +1,4 @@
-"""torch itself: missing, built for no GPU, installed twice, or wrong for this Python or platform."""
+"""What installing or importing an unsuitable torch prints."""
 
 from envaudit.model.findings import Prediction
 

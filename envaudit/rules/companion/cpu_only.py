@@ -1,10 +1,8 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case
-from envaudit.rules.common.companion import VISION_EXTENSION, companion_hit
-from envaudit.rules.common.pairing import (
-    built_for,
-)
+from envaudit.rules.common.companion import VISION_EXTENSION, mismatch_hit
+from envaudit.rules.common.pairing import built_for, unknown_build
 from envaudit.rules.rule import Outcomes, rule
 
 NO_CUDA_OPS = Prediction(
@@ -16,16 +14,18 @@ NO_CUDA_OPS = Prediction(
 @rule(
     "companion/cpu-only",
     "torchvision was built without CUDA, beside a CUDA torch",
-    needs=["binaries"],
+    needs=["torch.accelerator", "packages.torchvision"],
     remedy="Reinstall torchvision from the index that torch came from.",
     symptoms=[NO_CUDA_OPS],
     sources=[VISION_EXTENSION],
 )
 def cpu_only(case: Case) -> Outcomes:
     """Its models and transforms work, but its operators (`nms`, `roi_align`) refuse tensors on the GPU."""
-    built = built_for(case, "torchvision") if numbers(case.env.packages.get("torchvision")) >= (0, 3) else None
+    if numbers(case.env.packages.get("torchvision")) < (0, 3) or case.build.accelerator not in (None, "cuda"):
+        return
+    yield from unknown_build(case, "torchvision")
+    built = built_for(case, "torchvision")
     if built and not built.cuda and case.build.accelerator == "cuda":
-        name = f"torchvision {case.env.packages['torchvision']}"
-        evidence = [f"{name} is a CPU build" + ", if it is PyPI's default for Windows" * built.presumed]
-        hit = companion_hit("torchvision", "warning", "torchvision has no GPU operators", evidence, [NO_CUDA_OPS])
-        yield hit._replace(certain=False)
+        doubt = ", if it is PyPI's default for Windows" if built.presumed else ""
+        evidence = [f"{case.named('torchvision')} is a CPU build{doubt}"]
+        yield mismatch_hit("torchvision", "torchvision has no GPU operators", evidence, [NO_CUDA_OPS], certain=False)

@@ -11,6 +11,6 @@ from envaudit.rules.rule import Outcomes, rule
     remedy="Install the build from the index that torch came from.",
     sources=SOURCES,
 )
-def companion_no_kernels(case: Case) -> Outcomes:
+def no_kernels(case: Case) -> Outcomes:
     """Its few GPU operators, such as `torchvision.ops.nms`, were compiled for other GPUs than torch's were."""
     yield from package_hits(case, companions=True)

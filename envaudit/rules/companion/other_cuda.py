@@ -2,14 +2,9 @@ from envaudit.knowledge.packages import TAGGED
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Numbers, Series, dotted, numbers
 from envaudit.rules.case import Case
-from envaudit.rules.common.companion import NO_CODEC, VISION_EXTENSION, companion_hit, load_failure
-from envaudit.rules.common.pairing import (
-    BuiltFor,
-    built_for,
-    has_cuda_libraries,
-    pypi_cuda_major,
-)
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.common.companion import NO_CODEC, VISION_EXTENSION, load_failure, mismatch_hit
+from envaudit.rules.common.pairing import BuiltFor, built_for, has_cuda_libraries, pypi_cuda_major, unknown_build
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _AUDIO_EXTENSION = "https://github.com/pytorch/audio/blob/main/src/torchaudio/_extension/utils.py"
 
@@ -27,7 +22,7 @@ def _compares_minor(package: str, version: Numbers) -> bool:
 @rule(
     "companion/other-cuda",
     "A companion package was built with another CUDA",
-    needs=["binaries"],
+    needs=["torch.accelerator", "packages.torchvision", "packages.torchaudio", "packages.torchcodec"],
     remedy="Reinstall it from the index that torch came from.",
     symptoms=[
         _different_cuda("torchvision"),
@@ -43,33 +38,35 @@ def other_cuda(case: Case) -> Outcomes:
     """torchvision and torchaudio compare their CUDA with torch's when they are imported: major and minor up to
     torchvision 0.15.2 and torchaudio 2.11.0, and the major since. Beside a CPU torch, a CUDA build cannot load at all.
     """
-    for package in TAGGED:
-        built = built_for(case, package) if package in case.env.packages else None
+    for package in filter(case.env.packages.get, TAGGED):
+        yield from unknown_build(case, package)
+        built = built_for(case, package)
         if not built or not built.cuda:
             continue
         cuda, version = case.build.cuda, numbers(case.env.packages[package])
+        if case.build.presumed or (case.build.accelerator == "cuda" and not cuda):
+            yield Needs("the CUDA that torch was built with", listed=False)
         if case.build.accelerator == "cpu" and not case.loads(package):
             yield _cuda_hit(case, package, built, None)
         elif cuda and (cuda != built.cuda if _compares_minor(package, version) else cuda[0] != built.cuda[0]):
             yield _cuda_hit(case, package, built, cuda)
     if "torchcodec" in case.env.packages and case.loads("torchcodec") is None:
+        yield Needs("the libraries that torchcodec loads", listed=False)
         major, cuda = pypi_cuda_major(case, "torchcodec"), case.build.cuda
         if major and cuda and cuda[0] != major and not has_cuda_libraries(case, major):
             evidence = [
-                f"torchcodec {case.env.packages['torchcodec']} needs CUDA {major}, if it is PyPI's default build",
+                f"{case.named('torchcodec')} needs CUDA {major}, if it is PyPI's default build",
                 f"{case.torch_name} has CUDA {dotted(cuda)}",
             ]
             predicts = [NO_CODEC, Prediction.literal(f"libnvrtc.so.{major}: cannot open shared object file")]
-            hit = companion_hit(
-                "torchcodec", "warning", "torchcodec was built with another CUDA than torch", evidence, predicts
-            )
-            yield hit._replace(certain=False)
+            summary = "torchcodec was built with another CUDA than torch"
+            yield mismatch_hit("torchcodec", summary, evidence, predicts, certain=False)
 
 
 def _cuda_hit(case: Case, package: str, built: BuiltFor, cuda: Series | None) -> Hit:
-    name, own = f"{package} {case.env.packages[package]}", built.cuda or (0, 0)
+    name, own = case.named(package), built.cuda or (0, 0)
     evidence = [
-        f"{name} has CUDA {dotted(own)}" + ", if it is PyPI's default build" * built.presumed,
+        f"{name} has CUDA {dotted(own)}" + (", if it is PyPI's default build" if built.presumed else ""),
         f"{case.torch_name} " + (f"has CUDA {dotted(cuda)}" if cuda else "is a CPU build"),
     ]
     fatal, predicts = load_failure(case, package)
@@ -83,8 +80,6 @@ def _cuda_hit(case: Case, package: str, built: BuiltFor, cuda: Series | None) ->
         compared = [_different_cuda(package)] if cuda else []
         first = [*compared, no_library] if has_cuda_libraries(case, own[0]) else [no_library, *compared]
         predicts = first + predicts
-    sure = not built.presumed and not case.build.presumed
+    certain = not built.presumed and not case.build.presumed
     summary = f"{package} was built " + ("with another CUDA than torch" if cuda else "for CUDA, and torch was not")
-    return companion_hit(package, "error" if fatal and sure else "warning", summary, evidence, predicts)._replace(
-        certain=sure
-    )
+    return mismatch_hit(package, summary, evidence, predicts, certain=certain, fatal=fatal)

@@ -10,6 +10,6 @@ from envaudit.rules.rule import Outcomes, rule
     remedy=REMEDY,
     sources=SOURCES,
 )
-def companion_failed(case: Case) -> Outcomes:
-    """With `--probe`, a package such as torchvision would not load. Nothing that envaudit knows foretold it."""
+def probe_failed(case: Case) -> Outcomes:
+    """With `--probe`, a package such as torchvision would not load. Nothing that envaudit knows predicted it."""
     return probe_hits(case, "companion")

@@ -1,10 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    LD_SO,
-    failures,
-)
-from envaudit.rules.common.loading import extension_hit
+from envaudit.rules.common.companion import VISION_EXTENSION
+from envaudit.rules.common.load_faults import LD_SO, failures, package_hit
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -19,11 +16,11 @@ from envaudit.rules.rule import Outcomes, rule
             r"Could not load this library: \S*torch(audio|codec|text|vision)|libav(util|codec)\.so\.\d+: cannot open",
         )
     ],
-    sources=["https://github.com/pytorch/vision/blob/main/torchvision/extension.py", LD_SO],
+    sources=[VISION_EXTENSION, LD_SO],
 )
-def companion_will_not_load(case: Case) -> Outcomes:
+def will_not_load(case: Case) -> Outcomes:
     """Its files ask for libraries or functions that this torch does not have, whatever the version numbers say.
     torchvision hides the loader's error, and fails later with another.
     """
-    for faults in failures(case, companion_will_not_load.id):
-        yield extension_hit(case, faults)
+    for faults in failures(case, will_not_load.id):
+        yield package_hit(case, faults)

@@ -3,9 +3,9 @@ from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import numbers, series
 from envaudit.rules.case import Case
-from envaudit.rules.common.cudnn import CHECK, dotted_version
+from envaudit.rules.cudnn.common import TORCH_CUDNN_CHECK, dotted_version
 from envaudit.rules.families import Trial
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 INCOMPATIBLE = Prediction(
     "RuntimeError: cuDNN version incompatibility: PyTorch was compiled  against (9, 10, 2) "
@@ -17,11 +17,11 @@ INCOMPATIBLE = Prediction(
 @rule(
     "cudnn/older-than-build",
     "The cuDNN that loads is not one that torch accepts",
-    needs=["binaries", "cudnn.version"],
+    needs=["binaries"],
     probe=Trial(("cudnn",)),
     remedy="Restore the cuDNN that torch pins, and take any other off LD_LIBRARY_PATH.",
     symptoms=[INCOMPATIBLE],
-    sources=[CHECK],
+    sources=[TORCH_CUDNN_CHECK],
 )
 def older_than_build(case: Case) -> Outcomes:
     """When `torch.backends.cudnn` starts, as it does for every RNN, torch refuses a cuDNN that is older than the one it
@@ -30,11 +30,13 @@ def older_than_build(case: Case) -> Outcomes:
     env = case.env
     loads, built = dotted_version(env.cudnn.version), dotted_version(env.torch.cudnn) or case.build.cudnn
     have, want = numbers(loads)[:2], series(built)
+    seen = not env.is_derived("cudnn.version")
+    if case.build.accelerator in (None, "cuda") and not (have and want and seen):
+        yield Needs("the cuDNN that loads, and the one that torch was built with", listed=False)
     if not (loads and built and have and want) or (have[0] == want[0] and have >= want[: len(have)]):
         return
     if have[0] == want[0] and env.variable("PYTORCH_SKIP_CUDNN_COMPATIBILITY_CHECK") == "1":
         return
-    seen = not env.is_derived("cudnn.version")
     found = f"cuDNN {loads} will load" if seen else case.present(f"cuDNN {loads}")
     evidence = [found, f"{case.torch_name} was built with {built}"]
     text = f"PyTorch was compiled  against {release_numbers(built)} but found runtime version {release_numbers(loads)}."
@@ -48,7 +50,7 @@ def older_than_build(case: Case) -> Outcomes:
         f"cuDNN {loads} is {'older than' if have < want else 'of another major than'} this torch needs",
         evidence,
         predicts,
-        ["rnn"],
+        features=["rnn"],
         cause="cudnn-version",
         package=wheel if pinned else None,
         repairs=[Repair("install", f"{wheel}=={pinned}")] if pinned else [],

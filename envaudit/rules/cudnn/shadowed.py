@@ -1,20 +1,13 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    CONVOLUTIONS,
-    CUDNN_MIXED,
-    CUDNN_PART,
-    LD_SO,
-    failures,
-    whence,
-)
+from envaudit.rules.common.load_faults import CONVOLUTIONS, CUDNN_MIXED, CUDNN_PART, LD_SO, describe_library, failures
 from envaudit.rules.common.loaded_libraries import (
-    UNSHADOW,
+    SHADOW_REMEDY,
     hides_another_version,
-    hiding,
-    libraries,
-    library_name,
+    loaded_libraries,
+    loaded_library,
     shadow_hit,
+    shadow_note,
 )
 from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 
@@ -23,7 +16,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
     "cudnn/shadowed",
     "Another cuDNN loads in place of torch's, in whole or in part",
     needs=["binaries"],
-    remedy=UNSHADOW,
+    remedy=SHADOW_REMEDY,
     symptoms=[
         Prediction(
             "Could not load library libcudnn_cnn_train.so.8. Error: "
@@ -34,23 +27,23 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
     ],
     sources=[pytorch_issue(119989), pytorch_issue(188892), LD_SO],
 )
-def cudnn_shadowed(case: Case) -> Outcomes:
+def shadowed(case: Case) -> Outcomes:
     """libcudnn opens its other libraries by name on first use, and those searches try LD_LIBRARY_PATH first, and the
     system last. Its parts work only with those of their own release.
     """
-    for faults in failures(case, cudnn_shadowed.id):
+    for faults in failures(case, shadowed.id):
         yield shadow_hit(case, faults)
-    cudnn = library_name(case, "cudnn")
+    cudnn = loaded_library(case, "cudnn")
     if cudnn and hides_another_version(cudnn):
-        yield hiding(case, "cuDNN", cudnn)._replace(cause="cudnn-version")
-    for part in libraries(case):
+        yield shadow_note(case, "cuDNN", cudnn)._replace(cause="cudnn-version")
+    for part in loaded_libraries(case):
         if part.stem.startswith("cudnn_") and cudnn and part.version and cudnn.version not in (None, part.version):
             yield Hit(
                 "warning",
                 f"cuDNN {cudnn.version} will open a part of cuDNN {part.version}",
-                whence(case, part),
+                describe_library(case, part),
                 [CUDNN_MIXED, CUDNN_PART],
-                CONVOLUTIONS,
+                features=CONVOLUTIONS,
                 cause="cudnn-parts",
                 from_files=True,
                 remedy=None if part.unshadowed_by else "Remove the other cuDNN, or install one that has all its parts.",

@@ -1,12 +1,6 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    CUDNN_MIXED,
-    CUDNN_PART,
-    failure_hit,
-    failures,
-)
-from envaudit.rules.common.loading import supplier
+from envaudit.rules.common.load_faults import CUDNN_MIXED, CUDNN_PART, failure_hit, failures, library_at_fault
 from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 
 
@@ -25,11 +19,10 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
     ],
     sources=["https://github.com/ultralytics/ultralytics/issues/17170", pytorch_issue(119989)],
 )
-def cudnn_sublibrary(case: Case) -> Outcomes:
+def sublibrary(case: Case) -> Outcomes:
     """From version 8, libcudnn opens the libraries that do the work on first use. `import torch` succeeds without
     them, and the first convolution ends the process.
     """
-    for faults in failures(case, cudnn_sublibrary.id):
-        yield failure_hit(
-            case, faults, f"{supplier(faults)} is {'missing' if faults[0].kind == 'library' else 'of another release'}"
-        )
+    for faults in failures(case, sublibrary.id):
+        state = "missing" if faults[0].kind == "library" else "of another release"
+        yield failure_hit(case, faults, f"{library_at_fault(faults)} is {state}")

@@ -2,7 +2,7 @@ from envaudit.knowledge.cuda import driver_runs
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case
 from envaudit.rules.common.driver import INSUFFICIENT, MINOR_COMPATIBILITY, describe_driver, supported_cuda
-from envaudit.rules.common.frameworks import SOURCES, candidates, cuda_name, cuda_series, frameworks_hit, installed
+from envaudit.rules.common.frameworks import SOURCES, candidates, cuda_name, cuda_series, installed
 from envaudit.rules.rule import Needs, Outcomes, rule
 
 
@@ -27,8 +27,7 @@ def too_old_for_framework(case: Case) -> Outcomes:
             yield Needs("the driver's version (--driver)")
         elif not driver_runs(supported, cuda_series(each.build)):
             cuda = cuda_name(each.build)
-            yield frameworks_hit(
-                each,
+            yield each.hit(
                 case,
                 "warning",
                 f"The driver is too old for {each.framework.name} to use the GPU",

@@ -1,11 +1,8 @@
 from envaudit.model.findings import Repair
 from envaudit.model.snapshot import WHAT_IF
 from envaudit.rules.case import Case
-from envaudit.rules.common.extension import PYG, extension_hit
-from envaudit.rules.common.pairing import (
-    pairing,
-    undefined_symbol,
-)
+from envaudit.rules.common.pairing import pairing, undefined_symbol
+from envaudit.rules.extension.common import PYG, extension_hit
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -23,5 +20,7 @@ def needs_rebuild(case: Case) -> Outcomes:
         for package in env.binaries.packages:
             if package in env.packages and not pairing(case, package):
                 evidence = ["it was compiled against the torch that is installed now"]
-                hit = extension_hit(case, package, "must be rebuilt", evidence, [undefined_symbol(package)], sure=False)
+                hit = extension_hit(
+                    case, package, "must be rebuilt", evidence, undefined_symbol(package), certain=False
+                )
                 yield hit._replace(repairs=[Repair("rebuild", package)])

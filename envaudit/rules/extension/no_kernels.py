@@ -13,7 +13,7 @@ from envaudit.rules.rule import Outcomes, rule
     symptoms=[NO_KERNEL_IMAGE],
     sources=SOURCES,
 )
-def extension_no_kernels(case: Case) -> Outcomes:
+def no_kernels(case: Case) -> Outcomes:
     """By default an extension is compiled only for the GPUs of the machine that builds it. It imports anywhere, and
     fails at its first kernel.
     """

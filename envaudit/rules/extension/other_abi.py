@@ -3,10 +3,8 @@ import re
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import local_tag
 from envaudit.rules.case import Case
-from envaudit.rules.common.extension import extension_hit, extensions
-from envaudit.rules.common.pairing import (
-    undefined_symbol,
-)
+from envaudit.rules.common.pairing import undefined_symbol
+from envaudit.rules.extension.common import extension_hit, extensions
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -44,5 +42,5 @@ def other_abi(case: Case) -> Outcomes:
                 f"its tag says cxx11abi{match[1].upper()}",
                 f"{case.torch_name} is cxx11abi{str(torch).upper()}",
             ]
-            predicts = [undefined_symbol(f"ImportError: {package}")]
-            yield extension_hit(case, package, "uses the other C++ ABI", evidence, predicts, sure=True)
+            predicted = undefined_symbol(f"ImportError: {package}")
+            yield extension_hit(case, package, "uses the other C++ ABI", evidence, predicted, certain=True)

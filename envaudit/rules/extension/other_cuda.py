@@ -3,12 +3,8 @@ import re
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted, local_tag, tagged_cuda
 from envaudit.rules.case import Case
-from envaudit.rules.common.extension import PYG, extension_hit, extensions, tagged_torch
-from envaudit.rules.common.pairing import (
-    built_for,
-    has_cuda_libraries,
-    pypi_cuda_major,
-)
+from envaudit.rules.common.pairing import built_for, has_cuda_libraries, pypi_cuda_major
+from envaudit.rules.extension.common import PYG, extension_hit, extensions, tagged_torch
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -43,10 +39,10 @@ def other_cuda(case: Case) -> Outcomes:
             own, presumed = None if has_cuda_libraries(case, default) else (default, 0), True
         if own and links_torch and (cpu or (cuda and cuda[0] != own[0])):
             has = f"has CUDA {dotted(cuda)}" if cuda else "is a CPU build"
-            doubt = ", if it is PyPI's default build" * presumed
+            doubt = ", if it is PyPI's default build" if presumed else ""
             evidence = [f"it was built with CUDA {own[0]}{doubt}", f"{case.torch_name} {has}"]
             missing = Prediction(
                 f"ImportError: libcudart.so.{own[0]}: cannot open shared object file",
                 r"lib(cu\w+|nvrtc|torch_cuda\w*|c10_cuda)\.so[\d.]*: cannot open|were compiled with different CUDA",
             )
-            yield extension_hit(case, package, "is for another CUDA", evidence, [missing], sure=cpu)
+            yield extension_hit(case, package, "is for another CUDA", evidence, missing, certain=cpu)

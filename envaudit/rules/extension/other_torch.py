@@ -1,14 +1,9 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case
-from envaudit.rules.common.extension import PYG, XFORMERS, extension_hit, extensions, tagged_torch
-from envaudit.rules.common.pairing import (
-    NO_DLL_FOR_MODULE,
-    NO_DLL_PROCEDURE,
-    Agreement,
-    pairing,
-    undefined_symbol,
-)
+from envaudit.rules.common.load_faults import XFORMERS
+from envaudit.rules.common.pairing import NO_DLL_FOR_MODULE, NO_DLL_PROCEDURE, Agreement, pairing, undefined_symbol
+from envaudit.rules.extension.common import PYG, extension_hit, extensions, tagged_torch
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -30,12 +25,11 @@ def other_torch(case: Case) -> Outcomes:
     for package in extensions(case) if case.torch else ():
         tagged, found = tagged_torch(case.env.packages[package]), pairing(case, package)
         if tagged and tagged != case.torch[:2]:
-            wants, sure = f"torch {dotted(tagged)}", False  # such a build often loads with the next series too
+            wants, certain = f"torch {dotted(tagged)}", False  # such a build often loads with the next series too
         elif found and found.fit in (Agreement.DOUBTFUL, Agreement.OTHER_SERIES):
-            wants, sure = found.wants, found.fit == Agreement.OTHER_SERIES
+            wants, certain = found.wants, found.fit == Agreement.OTHER_SERIES
         else:
             continue
         evidence = [f"it was built for {wants}", case.present(case.torch_name)]
-        yield extension_hit(
-            case, package, "is for another torch", evidence, [undefined_symbol(f"ImportError: {package}")], sure
-        )
+        predicted = undefined_symbol(f"ImportError: {package}")
+        yield extension_hit(case, package, "is for another torch", evidence, predicted, certain=certain)

@@ -10,8 +10,7 @@ from envaudit.rules.rule import Outcomes, rule
     remedy=REMEDY,
     sources=SOURCES,
 )
-def extension_failed(case: Case) -> Outcomes:
-    """With `--probe`, a package that is compiled against torch would not load. Nothing that envaudit knows foretold
-    it.
-    """
+def probe_failed(case: Case) -> Outcomes:
+    """With `--probe`, a package that is compiled against torch would not load. Nothing that envaudit knows
+    predicted it."""
     return probe_hits(case, "extension")

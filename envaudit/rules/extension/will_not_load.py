@@ -1,11 +1,6 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    LD_SO,
-    NO_BITSANDBYTES,
-    failures,
-)
-from envaudit.rules.common.loading import extension_hit
+from envaudit.rules.common.load_faults import LD_SO, NO_BITSANDBYTES, failures, package_hit
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -24,9 +19,9 @@ from envaudit.rules.rule import Outcomes, rule
     ],
     sources=["https://github.com/Dao-AILab/flash-attention/issues/931", LD_SO],
 )
-def extension_will_not_load(case: Case) -> Outcomes:
+def will_not_load(case: Case) -> Outcomes:
     """A compiled extension binds to the very functions of the torch that it was built against. This holds for any
     package that links to torch, one's own included.
     """
-    for faults in failures(case, extension_will_not_load.id):
-        yield extension_hit(case, faults)._replace(rule="extension/other-abi" if faults[0].other_abi else None)
+    for faults in failures(case, will_not_load.id):
+        yield package_hit(case, faults)._replace(rule="extension/other-abi" if faults[0].other_abi else None)

@@ -1,7 +1,6 @@
 from envaudit.model.findings import Prediction, Repair
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import failure_hit, failures
-from envaudit.rules.common.loading import supplier
+from envaudit.rules.common.load_faults import failure_hit, failures, library_at_fault
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -23,7 +22,7 @@ def libstdcxx_symbols(case: Case) -> Outcomes:
     is often older than the system's compiler.
     """
     for faults in failures(case, libstdcxx_symbols.id):
-        hit = failure_hit(case, faults, f"the {supplier(faults)} that loads is too old for it")
+        hit = failure_hit(case, faults, f"the {library_at_fault(faults)} that loads is too old for it")
         owner = faults[0].supplier.package if faults[0].supplier else None
         advice = f"Update {owner} from conda-forge, to one that has {faults[0].name}"
         yield hit._replace(repairs=[Repair("manual", advice)]) if owner and owner.startswith("lib") else hit

@@ -1,10 +1,14 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    LD_SO,
-    failures,
+from envaudit.rules.common.load_faults import LD_SO, failures
+from envaudit.rules.common.loaded_libraries import (
+    SHADOW_REMEDY,
+    hides_another_version,
+    loaded_libraries,
+    shadow_hit,
+    shadow_note,
 )
-from envaudit.rules.common.loaded_libraries import NAMES, UNSHADOW, hides_another_version, hiding, libraries, shadow_hit
+from envaudit.rules.libraries.common import NAMES
 from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 
 
@@ -12,7 +16,7 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
     "libraries/shadowed",
     "Another copy of a library loads in place of torch's",
     needs=["binaries"],
-    remedy=UNSHADOW,
+    remedy=SHADOW_REMEDY,
     symptoms=[
         Prediction(
             "ImportError: libcusparse.so.12: undefined symbol: __nvJitLinkComplete_12_4, version libnvJitLink.so.12",
@@ -27,6 +31,6 @@ def shadowed(case: Case) -> Outcomes:
     """
     for faults in failures(case, shadowed.id):
         yield shadow_hit(case, faults)
-    for library in libraries(case) if case.loads("torch") else ():
+    for library in loaded_libraries(case) if case.loads("torch") else ():
         if library.stem in NAMES and hides_another_version(library):
-            yield hiding(case, NAMES[library.stem], library)._replace(cause=f"version:{library.stem}")
+            yield shadow_note(case, NAMES[library.stem], library)._replace(cause=f"version:{library.stem}")

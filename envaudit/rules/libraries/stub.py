@@ -1,9 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    whence,
-)
-from envaudit.rules.common.loaded_libraries import libraries
+from envaudit.rules.common.load_faults import describe_library
+from envaudit.rules.common.loaded_libraries import loaded_libraries
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 _STUB_DRIVER = Prediction("CUDA driver is a stub library", r"CUDA driver is a stub library|STUB_LIBRARY")
@@ -22,7 +20,7 @@ _STUB_LIBRARY = Prediction(f"{_STUB_TEXT}nvrtc", r"running using the stub versio
 def stub(case: Case) -> Outcomes:
     """The toolkit ships libraries whose functions do nothing, so that programs can be linked without a driver."""
     asked = case.env.driver.cuda_status is not None and not case.env.target
-    for library in libraries(case):
+    for library in loaded_libraries(case):
         driver = library.stem == "cuda"
         if library.stub and not (driver and asked):
             # A build machine may mean it. And a container runtime puts the host's driver into the system's folders.
@@ -30,7 +28,7 @@ def stub(case: Case) -> Outcomes:
             yield Hit(
                 "error" if sure and driver else "warning",
                 f"The {library.name} that loads is the toolkit's stub",
-                whence(case, library),
+                describe_library(case, library),
                 [_STUB_DRIVER if driver else Prediction(_STUB_TEXT + library.stem, _STUB_LIBRARY.regex)],
                 cause="cuda-start" if driver else None,
                 from_files=True,

@@ -1,10 +1,7 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    failure_hit,
-    failures,
-)
-from envaudit.rules.common.loading import NVIDIA, supplier
+from envaudit.rules.common.load_faults import failure_hit, failures, library_at_fault
+from envaudit.rules.libraries.common import NVIDIA_LIBRARY
 from envaudit.rules.rule import Outcomes, pytorch_issue, rule
 
 
@@ -17,7 +14,7 @@ from envaudit.rules.rule import Outcomes, pytorch_issue, rule
         Prediction(
             "ImportError: libtorch_cuda.so: undefined symbol: ncclCommRegister",
             r"undefined symbol: (nccl|cuda|cupti|cublas|cusparse|cufft|cusolver|nvshmem|nvrtc)[A-Z_L]|"
-            rf"undefined symbol: \w+, version {NVIDIA}(?<!cudnn)\.so|"
+            rf"undefined symbol: \w+, version {NVIDIA_LIBRARY}(?<!cudnn)\.so|"
             r"symbol cu\w+,? version lib\S+ not defined in file",
         ),
         Prediction("ImportError: libtorch_cpu.so: undefined symbol: iJIT_NotifyEvent", r"undefined symbol: iJIT_"),
@@ -29,4 +26,4 @@ def undefined_symbol(case: Case) -> Outcomes:
     first function that was added since. Mostly another package has pinned it, or has overwritten its file.
     """
     for faults in failures(case, undefined_symbol.id):
-        yield failure_hit(case, faults, f"its {supplier(faults)} is not the one that it was built for")
+        yield failure_hit(case, faults, f"its {library_at_fault(faults)} is not the one that it was built for")

@@ -2,7 +2,7 @@ from envaudit.knowledge.libraries import wheel_names
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import dotted, numbers
 from envaudit.rules.case import Case
-from envaudit.rules.common.library_wheels import NCCL_SYMBOL, judged_by_wheels, pinned_nccl
+from envaudit.rules.libraries.common import NCCL_SYMBOL, judged_by_wheels, pinned_nccl
 from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 
 _TOO_OLD = {
@@ -40,8 +40,8 @@ def wheel_too_old(case: Case) -> Outcomes:
         names = wheel_names(library, cuda[0])
         own = next((name for name in names if name in packages), names[0])
         # Without its own, torch loads the NCCL of any other major's wheel: they all have the same path.
-        strangers = [name for name in packages if library == "nccl" and name.startswith("nvidia-nccl-cu")]
-        for name in [own] if own in packages else strangers:
+        other_majors = [name for name in packages if library == "nccl" and name.startswith("nvidia-nccl-cu")]
+        for name in [own] if own in packages else other_majors:
             if (have := numbers(packages[name])[:2]) and have < numbers(least)[: len(have)]:
                 evidence = [case.present(f"{name} {packages[name]}"), f"{case.torch_name} was built with {least}"]
                 pin = Repair("install", f"{own}=={least}" + (".*" if library != "nccl" else ""))

@@ -2,10 +2,13 @@ from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case
-from envaudit.rules.common.numpy import COMPILED_FOR_1
 from envaudit.rules.families import Trial
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_issue, rule
 
+COMPILED_FOR_1 = Prediction(
+    "A module that was compiled using NumPy 1.x cannot be run in NumPy 2 as it may crash.",
+    r"compiled using NumPy 1\.x cannot be run|_ARRAY_API not found|Failed to initialize NumPy: (?!No module)",
+)
 NOT_AVAILABLE = Prediction(
     "RuntimeError: Numpy is not available", r"Numpy (is )?not available|expected np\.ndarray \(got numpy\.ndarray\)"
 )

@@ -33,7 +33,9 @@ def cpu_only(case: Case) -> Outcomes:
     if case.build.accelerator != "cpu":
         return
     presumed = case.build.presumed
-    evidence = [f"{case.torch_name} is a CPU build" + (", if it is PyPI's default for this platform" * presumed)]
+    evidence = [
+        f"{case.torch_name} is a CPU build" + (", if it is PyPI's default for this platform" if presumed else "")
+    ]
     if case.gpus or case.env.target:
         summary = f"This torch is CPU-only, so it cannot use {labels(case.gpus) or 'a GPU'}"
         yield Hit("warning" if presumed else "error", summary, evidence, package="torch")

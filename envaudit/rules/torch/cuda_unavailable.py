@@ -1,12 +1,12 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case, labels
-from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
 
 
 @rule(
     "torch/cuda-unavailable",
     "torch reported that CUDA is not available",
-    needs=["damage"],
+    needs=["torch.accelerator"],
     remedy="Run `envaudit check` on that machine: it asks the driver why.",
     symptoms=[
         Prediction(
@@ -20,10 +20,14 @@ def cuda_unavailable(case: Case) -> Outcomes:
     """A paste records `torch.cuda.is_available()`. False, from a CUDA build beside a GPU, means that CUDA did not
     start, whatever the versions say.
     """
-    if case.env.torch.cuda_available is False and case.build.accelerator == "cuda" and case.gpus:
+    if case.build.accelerator != "cuda" or case.env.torch.cuda_available:
+        return
+    if case.env.torch.cuda_available is False and case.gpus:
         evidence = ["torch.cuda.is_available() was False"]
         predicts = [
             Prediction("RuntimeError: No CUDA GPUs are available", r"No CUDA GPUs are available|CUDA initialization")
         ]
         summary = f"torch could not start CUDA on {labels(case.gpus)}"
         yield Hit("error", summary, evidence, predicts, cause="cuda-start", fallback=True)
+    elif case.env.driver.cuda_status is None:  # with the driver's answer, its own rules say more
+        yield Needs("the driver's own answers (--live)", listed=False)

@@ -1,7 +1,7 @@
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.integrity import Impostor
 from envaudit.rules.case import Case
-from envaudit.rules.common.integrity import NO_TRITON, NO_TRITON_LANGUAGE, hollow_module, missing_module
+from envaudit.rules.common.integrity import NO_TRITON, NO_TRITON_LANGUAGE, missing_attribute, missing_module, recorded
 from envaudit.rules.rule import Hit, Outcomes, pytorch_issue, rule
 
 _WHERE = {
@@ -10,7 +10,7 @@ _WHERE = {
     "search-path": "it comes first on the search path",
     "empty-folder": "it has no __init__.py, so it imports as an empty package",
 }
-_HOLLOW_TORCH = Prediction(
+_NOT_TORCH = Prediction(
     "AttributeError: module 'torch' has no attribute 'cuda'",
     # Only names that every torch has, since any other may be a typing mistake.
     r"module 'torch' has no attribute '(__version__|version|cuda|nn|tensor|device|manual_seed|load)'"
@@ -21,9 +21,9 @@ _HOLLOW_TORCH = Prediction(
 @rule(
     "torch/import-shadowed",
     "A file or folder is imported in place of a package",
-    needs=["damage"],
+    needs=["damage", "host.variables"],
     remedy="Rename or move it.",
-    symptoms=[NO_TRITON_LANGUAGE, _HOLLOW_TORCH],
+    symptoms=[NO_TRITON_LANGUAGE, _NOT_TORCH],
     sources=["https://docs.python.org/3/library/sys_path_init.html", pytorch_issue(130723)],
 )
 def import_shadowed(case: Case) -> Outcomes:
@@ -31,29 +31,24 @@ def import_shadowed(case: Case) -> Outcomes:
     script's folder. That can be a script of that name, a source tree that was never built, or what an uninstall left.
     Even an empty folder hides an editable install by setuptools or hatch, whose hook is asked after the search path.
     """
-    damage = case.env.damage
-    for impostor in damage.impostors if damage else ():
-        name = impostor.package
-        if impostor.found_through == "empty-folder" and damage and any(name in loss.package for loss in damage.losses):
+    items = (case.env.variable("PYTHONPATH") or "").split(";" if case.env.host.os == "windows" else ":")
+    losses = recorded(case).losses
+    for impostor in recorded(case).impostors:
+        if impostor.found_through == "empty-folder" and any(impostor.package in loss.package for loss in losses):
             continue
-        items = (case.env.variable("PYTHONPATH") or "").split(";" if case.env.host.os == "windows" else ":")
-        if impostor.item is not None and (impostor.item not in items or items == [""]):
-            continue  # a repair plan has dropped it
-        yield _shadowed(case, impostor, name in ("torch", "torchvision") or _stops_optimizers(case, name))
+        if impostor.item is None or (impostor.item in items and items != [""]):  # or a repair plan has dropped it
+            yield _shadowed(case, impostor)
 
 
-def _stops_optimizers(case: Case, package: str) -> bool:
-    return package == "triton" and bool(case.env.damage and case.env.damage.needs_whole_triton)
-
-
-def _shadowed(case: Case, impostor: Impostor, fatal: bool) -> Hit:
+def _shadowed(case: Case, impostor: Impostor) -> Hit:
     name = impostor.package
+    fatal = name in ("torch", "torchvision") or (name == "triton" and recorded(case).needs_whole_triton)
     # A script elsewhere does not have the working folder on its path.
     certain = impostor.found_through != "working-folder" and not (name == "torch" and case.is_absent("torch"))
     severity: Severity = "error" if fatal and certain else "warning"
     if name == "triton" and not fatal and name not in case.env.packages:
         severity = "note"
-    predicts = [hollow_module(name), missing_module(name)]
+    predicts = [missing_attribute(name), missing_module(name)]
     if name == "triton":
         predicts = [NO_TRITON_LANGUAGE, NO_TRITON] if fatal else [NO_TRITON, *predicts]
     elif name in ("torch", "numpy") and not impostor.path.endswith(".py") and impostor.found_through != "empty-folder":

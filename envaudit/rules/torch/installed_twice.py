@@ -17,4 +17,4 @@ def installed_twice(case: Case) -> Outcomes:
     if others := [each for each in copies if public(each.version) != first]:
         evidence = [f"{case.torch_name} is imported"]
         evidence += [f"torch {each.version} ({each.path or each.installer or 'listed'}) is not" for each in others]
-        yield Hit("note", installed_twice.title, evidence, cause="twins:torch", package="torch", fallback=True)
+        yield Hit("note", installed_twice.title, evidence, cause="overlap:torch", package="torch", fallback=True)

@@ -2,7 +2,7 @@ from envaudit.model.findings import Prediction, Repair
 from envaudit.model.integrity import Unmet
 from envaudit.model.versions import numbers, requirement_name
 from envaudit.rules.case import Case
-from envaudit.rules.common.integrity import missing_module
+from envaudit.rules.common.integrity import missing_module, recorded
 from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 
 _OPTIMIZERS_NEED_SYMPY_FROM = (2, 1)
@@ -23,7 +23,7 @@ _OPTIMIZERS_NEED_SYMPY_FROM = (2, 1)
 )
 def missing_dependency(case: Case) -> Outcomes:
     """`pip install --no-deps` leaves out what a package requires, and a later install can remove or downgrade it."""
-    for unmet in case.env.damage.unmet if case.env.damage else ():
+    for unmet in recorded(case).unmet:
         name = requirement_name(unmet.requirement)
         version = case.env.packages.get(name)
         if version is None or numbers(version) < numbers(unmet.requirement.partition(">=")[2]):

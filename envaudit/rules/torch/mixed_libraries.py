@@ -1,9 +1,6 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.load_faults import (
-    failure_hit,
-    failures,
-)
+from envaudit.rules.common.load_faults import failure_hit, failures
 from envaudit.rules.common.pairing import NO_DLL_FOR_MODULE
 from envaudit.rules.rule import Outcomes, pytorch_file, rule
 
@@ -11,7 +8,7 @@ from envaudit.rules.rule import Outcomes, pytorch_file, rule
 @rule(
     "torch/mixed-libraries",
     "torch's own libraries do not fit together",
-    needs=["damage"],
+    needs=["binaries"],
     remedy="Uninstall torch until none is left, move what remains of its folder aside, and install it again.",
     symptoms=[
         Prediction(

@@ -8,7 +8,7 @@ from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 @rule(
     "torch/no-such-build",
     "PyTorch publishes no such build",
-    needs=["damage"],
+    needs=["torch.version"],
     remedy="Choose a build that exists: `envaudit matrix` lists them.",
     symptoms=[NO_DISTRIBUTION],
     sources=["https://pytorch.org/get-started/previous-versions/"],
@@ -17,6 +17,7 @@ def no_such_build(case: Case) -> Outcomes:
     """Each release is built for a few CUDA versions only, and not for whichever one nvidia-smi shows."""
     release, cuda = case.build.release, series(case.env.torch.cuda)
     if not (release and cuda and is_yet_to_install(case.env) and case.env.torch.installer == "pip"):
+        yield Needs("the release and CUDA that pip was asked for (--with)", listed=False)
         return
     rows = case.matrices.builds_of(release.torch)
     cudas = sorted({row.cuda for row in rows})
@@ -24,9 +25,5 @@ def no_such_build(case: Case) -> Outcomes:
         yield Needs(f"the builds of torch {dotted(release.torch)} on PyTorch's own index")
     elif cuda not in cudas:
         evidence = [f"torch {dotted(release.torch)} is listed for CUDA {', '.join(map(dotted, cudas))}"]
-        yield Hit(
-            "warning",
-            f"No build of torch {dotted(release.torch)} for CUDA {dotted(cuda)} is known",
-            evidence,
-            package="torch",
-        )
+        summary = f"No build of torch {dotted(release.torch)} for CUDA {dotted(cuda)} is known"
+        yield Hit("warning", summary, evidence, package="torch")

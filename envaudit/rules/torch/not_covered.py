@@ -8,7 +8,7 @@ _ACCELERATORS = {"rocm": "AMD's ROCm", "xpu": "Intel's XPU", "mps": "Apple's MPS
 @rule(
     "torch/not-covered",
     "torch was built for another maker's GPUs",
-    needs=["damage"],
+    needs=["torch.accelerator"],
     remedy="For an NVIDIA GPU, install a CUDA build.",
     sources=[GET_STARTED],
 )

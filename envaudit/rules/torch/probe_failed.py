@@ -4,8 +4,8 @@ from envaudit.rules.rule import Outcomes, rule
 
 
 @rule("torch/probe-failed", "torch failed when it was probed", needs=["probe"], remedy=REMEDY, sources=SOURCES)
-def torch_failed(case: Case) -> Outcomes:
+def probe_failed(case: Case) -> Outcomes:
     """With `--probe`, torch or triton would not import, or a small operation went wrong before any GPU was used.
-    Nothing that envaudit knows foretold it.
+    Nothing that envaudit knows predicted it.
     """
     return probe_hits(case, "torch")

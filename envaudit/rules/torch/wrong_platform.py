@@ -1,5 +1,5 @@
 from envaudit.knowledge.build import is_beyond, is_official, is_yet_to_install
-from envaudit.model.findings import Prediction, Repair
+from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
 from envaudit.rules.common.torch import NO_C_EXTENSION, NO_DISTRIBUTION
 from envaudit.rules.rule import Hit, Outcomes, rule
@@ -19,7 +19,6 @@ def _under_musl(case: Case) -> Outcomes:
     to_fetch = is_yet_to_install(env) and is_asked_for and is_official(env) and not (installed and installed.url)
     if any("musllinux" in tag for tag in tags) or not (to_fetch or any("manylinux" in tag for tag in tags)):
         return
-    step = "Use a system or a base image with glibc, such as python:3.12-slim or Ubuntu."
     yield Hit(
         "warning" if is_beyond(env, case.matrices) and not tags else "error",
         "torch's wheels are for glibc, and this system has musl",
@@ -27,15 +26,13 @@ def _under_musl(case: Case) -> Outcomes:
         [NO_DISTRIBUTION if to_fetch else NO_GLIBC],
         cause="load:torch",
         package="torch",
-        remedy=step,
-        repairs=[Repair("manual", step)],
-    )
+    ).by_hand("Use a system or a base image with glibc, such as python:3.12-slim or Ubuntu.")
 
 
 @rule(
     "torch/wrong-platform",
     "torch was built for another platform",
-    needs=["damage"],
+    needs=["damage", "host.machine"],
     remedy="Reinstall torch on this machine, and do not copy an environment between platforms.",
     symptoms=[NO_C_EXTENSION, NO_GLIBC],
     sources=["https://packaging.python.org/en/latest/specifications/platform-compatibility-tags/"],

@@ -6,13 +6,13 @@ from envaudit.model.findings import Severity
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case
 from envaudit.rules.common.torch import NO_C_EXTENSION, NO_DISTRIBUTION
-from envaudit.rules.rule import Hit, Outcomes, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 
 @rule(
     "torch/wrong-python",
     "torch was not built for this Python",
-    needs=["damage"],
+    needs=["python.version"],
     remedy="Use a Python that this torch supports, or a torch that supports this Python.",
     symptoms=[NO_DISTRIBUTION, NO_C_EXTENSION],
     sources=["https://github.com/pytorch/pytorch/blob/main/RELEASE.md"],
@@ -33,3 +33,5 @@ def wrong_python(case: Case) -> Outcomes:
         severity: Severity = "warning" if case.env.torch.installer == "conda" else "error"
         evidence = [f"{case.torch_name} has wheels for Python {span}"]
         yield Hit(severity, summary, evidence, [NO_DISTRIBUTION], cause="load:torch", package="torch")
+    elif not (built or (release and is_yet_to_install(case.env)) or case.loads("torch") or case.torch_has_imported):
+        yield Needs("the Python that torch was built for", listed=False)

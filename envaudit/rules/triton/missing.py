@@ -1,15 +1,14 @@
 from envaudit.knowledge.build import is_official
-from envaudit.knowledge.packages import TRITONS
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.triton import (
+from envaudit.rules.rule import Needs, Outcomes, rule
+from envaudit.rules.triton.common import (
     INDUCTOR_ERRORS,
     NO_TRITON,
     compiles_for_gpu,
     install_pinned,
     triton_hit,
 )
-from envaudit.rules.rule import Outcomes, rule
 
 
 @rule(
@@ -25,13 +24,13 @@ from envaudit.rules.rule import Outcomes, rule
 )
 def missing(case: Case) -> Outcomes:
     """torch.compile writes its GPU kernels in triton. Only torch's Linux wheels bring it along."""
-    lacking = all(map(case.lacks_package, TRITONS))
-    if lacking and compiles_for_gpu(case) and case.build.accelerator == "cuda":
-        expected = case.env.host.os in ("linux", "wsl") and case.env.host.machine != "aarch64" and is_official(case.env)
-        evidence = ["no package provides triton"]
-        hit = triton_hit(
-            "torch.compile has no triton", evidence, [NO_TRITON], severity="warning" if expected else "note"
-        )
-        yield hit._replace(
-            repairs=install_pinned(case, "triton-windows" if case.env.host.os == "windows" else "triton")
-        )
+    if not case.lacks_package("triton"):
+        return
+    if not compiles_for_gpu(case) or case.build.accelerator != "cuda":
+        yield Needs("a CUDA build of torch 2: no other is expected to have triton", listed=False)
+        return
+    host = case.env.host
+    expected = host.os in ("linux", "wsl") and host.machine != "aarch64" and is_official(case.env)
+    hit = triton_hit("torch.compile has no triton", ["no package provides triton"], [NO_TRITON])
+    repairs = install_pinned(case, "triton-windows" if host.os == "windows" else "triton")
+    yield hit._replace(severity="warning" if expected else "note", repairs=repairs)

@@ -1,7 +1,7 @@
-from envaudit.model.findings import Prediction, Repair
+from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
-from envaudit.rules.common.triton import compiles_for_gpu, installed_tritons, triton_hit
-from envaudit.rules.rule import Outcomes, pytorch_issue, rule
+from envaudit.rules.rule import Needs, Outcomes, pytorch_issue, rule
+from envaudit.rules.triton.common import compiles_for_gpu, installed_tritons, triton_hit
 
 NO_C_COMPILER = Prediction.literal(
     "RuntimeError: Failed to find C compiler. Please specify via CC environment variable.", "Failed to find C compiler"
@@ -12,7 +12,7 @@ NO_HEADERS = Prediction.literal("fatal error: Python.h: No such file or director
 @rule(
     "triton/no-compiler",
     "triton cannot build its launcher",
-    needs=["live"],
+    needs=["live", "toolkit.c_compiler", "python.headers"],
     remedy="Install gcc and Python's headers (on Debian and Ubuntu: build-essential and python3-dev).",
     symptoms=[
         NO_C_COMPILER,
@@ -24,14 +24,16 @@ NO_HEADERS = Prediction.literal("fatal error: Python.h: No such file or director
 )
 def no_compiler(case: Case) -> Outcomes:
     """Kernels start through a launcher that triton compiles here, with gcc or clang, Python.h and libcuda."""
-    if not compiles_for_gpu(case) or not installed_tritons(case) or case.env.host.os == "windows":
-        return
-    lacking = {
-        "there is no gcc or clang on PATH, and CC names none": NO_C_COMPILER
-        if case.is_absent("toolkit.c_compiler")
-        else None,
-        "Python.h is not installed": NO_HEADERS if case.env.python.headers is False else None,
-    }
-    if found := {fact: text for fact, text in lacking.items() if text}:
-        hit = triton_hit("torch.compile lacks a C compiler or headers", list(found), list(found.values()))
-        yield hit._replace(package=None, repairs=[Repair("manual", no_compiler.remedy)])
+    if case.is_absent("toolkit.cxx_compiler"):
+        yield Needs("a C++ compiler, if the job compiles for the CPU", listed=False)
+    if case.env.host.os == "windows":
+        yield Needs("the compiler that triton uses on Windows", listed=False)
+    elif compiles_for_gpu(case) and installed_tritons(case):
+        lacking = {}
+        if case.is_absent("toolkit.c_compiler"):
+            lacking["there is no gcc or clang on PATH, and CC names none"] = NO_C_COMPILER
+        if case.env.python.headers is False:
+            lacking["Python.h is not installed"] = NO_HEADERS
+        if lacking:
+            hit = triton_hit("torch.compile lacks a C compiler or headers", list(lacking), list(lacking.values()))
+            yield hit._replace(package=None).by_hand(no_compiler.remedy)

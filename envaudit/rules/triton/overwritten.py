@@ -1,44 +1,40 @@
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.versions import series
 from envaudit.rules.case import Case
-from envaudit.rules.common.integrity import RECORDS, TWINS_REMEDY, overlaps, overwritten
-from envaudit.rules.common.triton import OTHER_INTERFACE, expected_series, installed_tritons, triton_hit
+from envaudit.rules.common.integrity import OVERLAP_REMEDY, RECORDS, as_overwritten, overlaps
 from envaudit.rules.rule import Outcomes, pytorch_issue, rule
-
-MIXED_TRITON = (
-    OTHER_INTERFACE,
-    Prediction.literal("Only a single TORCH_LIBRARY can be used to register the namespace triton"),
-)
+from envaudit.rules.triton.common import OTHER_INTERFACE, expected_series, installed_tritons, triton_hit
 
 
-def twins(case: Case) -> Outcomes:
-    """What a list of packages shows of `triton/overwritten`."""
+def _from_package_list(case: Case) -> Outcomes:
     installed = installed_tritons(case)
     if not case.env.damage and len({series(version) for version in installed.values()}) > 1:
         evidence = [case.present(*(f"{name} {version}" for name, version in installed.items()))]
         wanted = expected_series(case)[-1:]
         kept = next((name for name, version in installed.items() if [series(version)] == wanted), "triton")
         repairs = [*(Repair("uninstall", name) for name in installed if name != kept), Repair("reinstall", kept)]
-        yield triton_hit(
-            "Two distributions own the triton package", evidence, MIXED_TRITON, certain=False, cause="twins:triton"
-        )._replace(repairs=repairs)
+        hit = triton_hit("Two distributions own the triton package", evidence, certain=False, cause="overlap:triton")
+        yield hit._replace(repairs=repairs)
 
 
 @rule(
     "triton/overwritten",
     "Two distributions install triton",
-    needs=["binaries", "gpus", "driver.version"],
-    remedy=TWINS_REMEDY,
-    symptoms=MIXED_TRITON,
+    needs=["damage"],
+    remedy=OVERLAP_REMEDY,
+    symptoms=[
+        OTHER_INTERFACE,
+        Prediction.literal("Only a single TORCH_LIBRARY can be used to register the namespace triton"),
+    ],
     sources=[pytorch_issue(178096), RECORDS],
 )
-def triton_overwritten(case: Case) -> Outcomes:
+def overwritten(case: Case) -> Outcomes:
     """`triton` and `pytorch-triton` both install the folder `triton`. The last one installed wins, and the other's
     extra files stay among its own.
     """
-    yield from twins(case)
+    yield from _from_package_list(case)
     for overlap, note in overlaps(case, "triton"):
-        hit = overwritten(case, overlap, note)
+        hit = as_overwritten(case, overlap, note)
         if hit is None or len({series(case.env.packages.get(name)) for name in overlap.packages}) == 1:
             yield hit or note
         else:

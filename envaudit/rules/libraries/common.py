@@ -1,4 +1,4 @@
-"""NVIDIA's library wheels against torch, for environments whose files were not read."""
+"""NVIDIA's libraries, and what a list of their wheels shows where the files were not read."""
 
 from envaudit.knowledge.derive import uses_library_wheels
 from envaudit.knowledge.libraries import required_libraries
@@ -8,8 +8,10 @@ from envaudit.rules.case import Case
 NCCL_SYMBOL = Prediction(
     "ImportError: libtorch_cuda.so: undefined symbol: ncclComm...", r"undefined symbol:? nccl[A-Z]"
 )
-SHARED_PATHS = r"nvidia-(nccl|cudnn|cusparselt|nvshmem)-cu([0-9]+)"
-"""The wheels that install the same file names for every CUDA major."""
+NVIDIA_LIBRARY = (
+    r"lib(cu(dart|blas|blasLt|dnn|fft|rand|solver|sparse|sparseLt|pti|file)|nccl|nv(JitLink|rtc|ToolsExt|shmem_host))"
+)
+NAMES = {"cudart": "CUDA runtime", "cublas": "cuBLAS", "nccl": "NCCL"}
 
 
 def stated_libraries(case: Case) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""The cuDNN that will load, against the one that torch was built with and against the GPUs."""
+"""What the rules about cuDNN share."""
 
 import re
 
@@ -9,7 +9,7 @@ ARCH_MISMATCH = Prediction(
     "RuntimeError: cuDNN error: CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH",
     r"CUDNN_STATUS_(NOT_SUPPORTED_)?ARCH_MISMATCH|(GET|FIND) was unable to find an engine",
 )
-CHECK = pytorch_file("torch/backends/cudnn/__init__.py")
+TORCH_CUDNN_CHECK = pytorch_file("torch/backends/cudnn/__init__.py")
 
 
 def dotted_version(version: str | None) -> str | None:

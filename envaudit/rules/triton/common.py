@@ -1,13 +1,13 @@
-"""What torch.compile needs: the right triton, a GPU and a driver that its ptxas suits, and a C compiler."""
+"""Which triton is installed, and which this torch was made for."""
 
 import re
 from collections.abc import Sequence
 
 from envaudit.knowledge.build import is_beyond, is_official
 from envaudit.knowledge.packages import TRITONS
-from envaudit.knowledge.torch import TritonRelease, release_numbers
-from envaudit.model.findings import Prediction, Repair, Severity
-from envaudit.model.versions import Numbers, Series, dotted, is_prerelease, numbers, series
+from envaudit.knowledge.torch import release_numbers
+from envaudit.model.findings import Prediction, Repair
+from envaudit.model.versions import Series, dotted, is_prerelease, numbers, series
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit, pytorch_file
 
@@ -18,6 +18,7 @@ OTHER_INTERFACE = Prediction(
     r"|has no attribute 'cluster_dims'|(Backend|Inductor|Lowering)\w*.{0,80}must be called with a dataclass type",
 )
 INDUCTOR_ERRORS = pytorch_file("torch/_inductor/exc.py")
+_FEATURES = ("compile", "triton")
 _FIRST_WITH_COMPILE = (2, 0)
 
 
@@ -36,11 +37,10 @@ def triton_hit(
     evidence: Sequence[str],
     predicts: Sequence[Prediction] | None = None,
     *,
-    severity: Severity = "warning",
     certain: bool = True,
     cause: str | None = None,
 ) -> Hit:
-    return Hit(severity, summary, evidence, predicts, ("compile", "triton"), certain, cause, package="triton")
+    return Hit("warning", summary, evidence, predicts, _FEATURES, certain=certain, cause=cause, package="triton")
 
 
 def _stated_pin(case: Case) -> str:
@@ -72,22 +72,3 @@ def expected_series(case: Case) -> list[Series]:
         return []
     before = max((each for each in releases if each < version), default=version)
     return sorted(filter(None, {series(releases[before].triton), series(releases[version].triton)}))
-
-
-def listed_ptxas(case: Case) -> tuple[Numbers, TritonRelease] | None:
-    """The matrices' row for the triton that will run, unless the files were read."""
-    env, installed = case.env, installed_tritons(case)
-    if (env.damage and env.damage.assemblers) or not is_official(env):
-        return None
-    pinned = case.build.release.triton if case.build.release and case.uses("compile") and not installed else None
-    version = release_numbers(installed.get("triton") or pinned)
-    row = case.matrices.triton.get(version)
-    torch_is_unknown = not case.torch and case.build.accelerator in (None, "cuda") and not case.is_absent("torch")
-    return (version, row) if row and (torch_is_unknown or compiles_for_gpu(case)) else None
-
-
-def ptxas_variable(row: TritonRelease, capability: Series) -> str:
-    """A second assembler, for the newest GPUs, has a variable of its own."""
-    if row.ptxas_for(capability) == row.ptxas:
-        return "TRITON_PTXAS_PATH"
-    return "TRITON_PTXAS-BLACKWELL_PATH" if row.triton < (3, 4) else "TRITON_PTXAS_BLACKWELL_PATH"

@@ -1,4 +1,4 @@
-"""Other compiled packages against torch and the GPU, by their versions and tags."""
+"""What the versions and tags of other compiled packages say of the torch that they are for."""
 
 import re
 
@@ -6,12 +6,9 @@ from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, local_tag
 from envaudit.rules.case import Case
+from envaudit.rules.common.load_faults import XFORMERS
 from envaudit.rules.rule import Hit
 
-XFORMERS = Prediction(
-    "WARNING[XFORMERS]: xFormers can't load C++/CUDA extensions.",
-    r"xFormers can't load C\+\+/CUDA extensions|xFormers wasn't buil[dt] with CUDA support|xFormers was built for",
-)
 PYG = "https://github.com/rusty1s/pytorch_scatter/issues/414"
 
 
@@ -22,14 +19,14 @@ def tagged_torch(version: str) -> Series | None:
 
 
 def extension_hit(
-    case: Case, package: str, summary: str, evidence: list[str], predicts: list[Prediction], sure: bool
+    case: Case, package: str, summary: str, evidence: list[str], predicted: Prediction, *, certain: bool
 ) -> Hit:
-    name = f"{package} {case.env.packages[package]}"
+    """`summary` follows the package's name and version."""
+    hit = Hit("note", f"{case.named(package)} {summary}", evidence, [], cause=f"load:{package}", package=package)
     if case.loads(package):
-        evidence = [*evidence, "its files load with this torch all the same"]
-        return Hit("note", f"{name} {summary}", evidence, [], cause=f"load:{package}", package=package)
-    predicts = [XFORMERS, *predicts] if package == "xformers" else predicts
-    return Hit("warning", f"{name} {summary}", evidence, predicts, [package], sure, f"load:{package}", package=package)
+        return hit._replace(evidence=[*evidence, "its files load with this torch all the same"])
+    predicts = [XFORMERS, predicted] if package == "xformers" else [predicted]
+    return hit._replace(severity="warning", predicts=predicts, features=[package], certain=certain)
 
 
 def extensions(case: Case) -> list[str]:
