@@ -8,7 +8,7 @@ import pytest
 
 from envaudit import api
 from envaudit.model.errors import InputError
-from envaudit.text import pip
+from envaudit.text import requirement
 
 FAULTS = (
     ["torch==2.8.0", "torchvision==0.21.0"],
@@ -51,7 +51,7 @@ def rubbish(chance):
     while True:
         text = "".join(chance.choices(alphabet, k=chance.randint(1, 30)))
         code = text.partition(" #")[0].strip()
-        if code and not code.startswith("#") and not pip.parse(code, "", 1):
+        if code and not code.startswith("#") and not requirement.parse(code, "", 1):
             return text
 
 

@@ -19,13 +19,13 @@ BROUGHT_BY_CONDA = [name for name, row in PACKAGES.items() if row.sign_of == "co
 NOT_A_ROW = "it is not a row of the list that it stands in"
 
 
-def bears_on_torch(name: str) -> bool:
+def is_in_torch_stack(name: str) -> bool:
     return bool(known_package(name).version_needed)
 
 
 def is_judged_by_version(name: str) -> bool:
     """Must its version be known for a verdict? For torch the rules themselves say so."""
-    return name != "torch" and (bears_on_torch(name) or name in _paired())
+    return name != "torch" and (is_in_torch_stack(name) or name in _paired())
 
 
 @cache

@@ -72,7 +72,7 @@ def _one_of(options: list[Package], name: str) -> Package:
     if len(options) == 1:
         return first
     versions = list(dict.fromkeys(option.version or "any version" for option in options))
-    allowed = " or ".join(versions) if versions[1:] else "several builds"
+    allowed = " or ".join(versions) if len(versions) > 1 else "several builds"
     doubt = f"{first.file or name}:{first.line} allows {allowed}, depending on the Python version or the extras"
     releases = {option.version and public(option.version) for option in options}
     version = releases.pop() if len(releases) == 1 else None

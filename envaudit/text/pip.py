@@ -1,23 +1,19 @@
-"""What pip is asked to install, whether by a requirements file, by environment.yml or on a command line.
-
-No address is ever kept or quoted, since it may hold a password: only the build that its last folder names.
-"""
+"""What pip is asked to install, whether by a requirements file, by environment.yml or on a command line."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
-from urllib.parse import unquote
 
 from envaudit.knowledge.packages import FOLLOWERS, known_package
-from envaudit.model.versions import local_tag, normalise, requirement_name
+from envaudit.model.versions import local_tag, requirement_name
 from envaudit.text import builds, markers
 from envaudit.text.interface import Package, Platform
 from envaudit.text.listing import is_judged_by_version
 from envaudit.text.paste import Paste, UnreadableInclude, named
 from envaudit.text.project import extras_in, project_in
+from envaudit.text.requirement import Wanted, index_build, parse
 
 _OPTION = re.compile(r"(--[a-z][a-z-]+|-[ifrce])(?:[ =]\s*|(?<=-[ifrce])(?=\S)|$)(.*)")
 _LONG_NAMES = {
@@ -40,34 +36,13 @@ _SWITCHES = (
     "--upgrade",
     "--emit-index-url",
 )
-_REQUIREMENT = re.compile(
-    r"""(?P<name>[A-Za-z0-9][\w.-]*)\s*(?:\[[\w\s,.-]*\]\s*)?
-        (?: @\s*(?P<url>(?:[A-Za-z+]+:|[./$]|git@|[\w-]+/)\S*)
-          | \(?(?P<specifier>(?:(?:[<>]=?|[!~=]=|===)\s*v?[\d$][\w.*+!${}-]*\s*(?:,\s*)?)*)\)? )""",
-    re.VERBOSE,
-)
-_ADDRESS = re.compile(
-    r"(?:[a-z+]+://|git\+|file:|\.{1,2}(?:[/\\]|$|\[)|[\w.-]*/(?=[\w.]|$))\S*|\S+\.(?:whl|tar\.gz|zip)"
-)
 _FOLDER = re.compile(
     r"(?:file:(?!//))?(?P<path>[\w./\\-]+)(?<!\.whl)(?<!\.gz)(?<!\.zip)(?:\[[\w\s,.-]*\])?(?:#egg=\S+)?"
 )
-_REPOSITORIES = {"pytorch": "torch", "vision": "torchvision", "audio": "torchaudio", "flash-attention": "flash-attn"}
-_WHEEL = re.compile(r"([A-Za-z0-9][\w.]*)-(\d[\w.+!]*)(?:-\d\w*)?-([\w.]+-[\w.]+-[\w.]+)\.whl")
 FROM_TORCHS_INDEX = ("torch", *FOLLOWERS)
 MAX_INCLUDES = 50
 MAX_REQUIREMENTS = 20_000
 INVALID = "it is not a valid requirement"
-
-
-class Wanted(NamedTuple):
-    """One requirement."""
-
-    package: Package
-    specifier: str = ""
-    marker: str | None = None
-    direct: bool = False
-    """Whether it names a file or a repository, so that no index is asked."""
 
 
 class Request:
@@ -142,7 +117,7 @@ class Request:
                 lines = list(logical_lines(other, range(len(other.lines))))
                 if len(lines) > MAX_REQUIREMENTS:
                     raise UnreadableInclude(f"is over the limit of {MAX_REQUIREMENTS:,} requirements")
-                self.unread |= {other.place(index): INVALID for index in stray_prompts(other)}
+                self.unread |= {other.place(index): INVALID for index in false_prompts(other)}
                 for index, text in lines:
                     self.add_or_note(text, other, other.numbers[index], constraint)
         except UnreadableInclude as error:
@@ -239,7 +214,7 @@ def _says_more(later: Package, earlier: Package) -> bool:
     return bool(later.unread) and earlier.specifier is not None
 
 
-def stray_prompts(paste: Paste) -> list[int]:
+def false_prompts(paste: Paste) -> list[int]:
     """The lines of a requirements file that were taken for a prompt, though they show no command that prints one."""
     known = re.compile(r"pip|\b(?:cat|type|uv|conda|poetry|cd|source)\b")
     return [index for index, command in paste.breaks.items() if command and not known.search(command)]
@@ -261,56 +236,3 @@ def logical_lines(paste: Paste, span: Iterable[int]) -> Iterator[tuple[int, str]
             parts = []
     if parts:
         yield start, " ".join(parts)
-
-
-def index_build(address: str) -> str | None:
-    """`12.1` from `https://download.pytorch.org/whl/cu121`, or from a mirror of it."""
-    match = re.search(r"[/_-](cu\d{2,3}|cpu|xpu|rocm[\d.]*)(?:/simple|/torch\w*\.html|/torch)?/?(?:[?#].*)?$", address)
-    foreign = re.search(r"openmmlab|pyg\.org|dgl\.ai|detectron2|flashinfer|llama-cpp|paddle", address)
-    return builds.flavour(match[1]) if match and not foreign else None
-
-
-def parse(text: str, file: str, line: int) -> Wanted | None:
-    """One requirement, with no options. Its package has no name if it is an address that tells none."""
-    text, _, marker = text.partition(";")
-    text, marker = text.strip(), marker.strip()
-    if len(text) > 2000 or (marker and not re.search(r"[<>=] *['\"]|\bin\b.*['\"]|['\"] *(?:[=!]=|in|not)", marker)):
-        return None
-    base = Package("", None, line, "pip", file=file)
-    match = None if re.fullmatch(r"[\w.+-]+\.(?:whl|tar\.gz|zip)", text) else _REQUIREMENT.fullmatch(text)
-    if match and not match["url"]:
-        specifier = re.sub(r"\s", "", match["specifier"]).rstrip(",")
-        pin = re.search(r"(?:^|,)={2,3}v?(\d[\w.+!-]*)(?:,|$)", specifier)
-        doubt = None if pin else f"{file}:{line} does not pin it ({match['name']}{specifier})"
-        package = base._replace(name=normalise(match["name"]), version=pin[1] if pin else None, doubt=doubt)
-        if "$" in specifier:
-            package = package._replace(unread="has a version that a variable names")
-        elif not pin:
-            package = package._replace(specifier=specifier)
-        return Wanted(package, specifier, marker or None)
-    if match or _ADDRESS.fullmatch(text):
-        package = base._replace(name=normalise(match["name"]) if match else "")
-        return Wanted(at_address(package, match["url"] if match else text), "", marker or None, direct=True)
-    return None
-
-
-def at_address(package: Package, address: str) -> Package:
-    """The package, with what the name of its wheel and the folder above that tell."""
-    folder, _, file = unquote(re.sub(r"[?#].*", "", address)).replace("\\", "/").rpartition("/")
-    if wheel := _WHEEL.fullmatch(file):
-        cuda = builds.flavour(local_tag(wheel[2])) or index_build(folder)
-        return package._replace(name=package.name or normalise(wheel[1]), version=wheel[2], cuda=cuda, tags=(wheel[3],))
-    egg = re.search(r"[#&]egg=([\w.-]+)", address)
-    doubt = f"{package.file}:{package.line} takes it from a folder, an archive or a repository, and gives no version"
-    name = package.name or (normalise(egg[1]) if egg else _named_by_address(address))
-    why = "comes from a folder, an archive or a repository, with no version; add its version in a second --from"
-    return package._replace(name=name, doubt=doubt, installer=None, unread=why)
-
-
-def _named_by_address(address: str) -> str:
-    """The package that a repository or a source archive is named for, if it is one that is judged."""
-    match = re.search(r"(?:github\.com[/:][\w.-]+/|(?<![^/]))([A-Za-z_-]+?)(?:\.git\b|-\d[\w.]*\.(?:gz|zip)$)", address)
-    match = match or re.search(r"github\.com[/:][\w.-]+/([\w-]+)", address)
-    name = normalise(match[1]) if match else ""
-    name = _REPOSITORIES.get(name, name)
-    return name if name == "torch" or is_judged_by_version(name) else ""

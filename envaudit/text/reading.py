@@ -14,7 +14,7 @@ from envaudit.text.merge import merge
 from envaudit.text.paste import Paste
 from envaudit.text.readers import READERS
 from envaudit.text.stored import Input, read_stored
-from envaudit.text.to_snapshot import settle
+from envaudit.text.to_snapshot import to_snapshot
 
 
 def read_all(inputs: Sequence[Input], target: Host | None) -> Environment:
@@ -57,7 +57,7 @@ def _read(source: Input, platform: Platform, inputs: Sequence[Input]) -> Environ
         paste.recognised = bool(notes)
     if not notes:
         raise InputError(f"{name} {_why_unknown(text)}")
-    return settle(notes, name, paste.unread)
+    return to_snapshot(notes, name, paste.unread)
 
 
 def _appended(text: str, name: str) -> Iterator[str]:

@@ -18,7 +18,7 @@ from envaudit.text.merge import combine_gpus
 _MAX_MENTIONS = 8
 
 
-def settle(found: Sequence[Notes], name: str, skipped: Mapping[str, str]) -> Environment:
+def to_snapshot(found: Sequence[Notes], name: str, skipped: Mapping[str, str]) -> Environment:
     """Where notes disagree, the earlier win."""
     notes, origins = _combine(_trusted(found), name)
     locations = {key: Location(name, line) for key, line in notes.lines.items() if key in ("torch", "driver", "gpus")}
@@ -158,11 +158,11 @@ def _distinct(mentions: list[Package]) -> list[Package]:
     """pip installs over conda, and lists conda's packages as its own."""
     distinct: list[Package] = []
     for package in sorted(mentions, key=lambda each: (not each.version, each.installer == "conda")):
-        twin = next((index for index, each in enumerate(distinct) if _one_install(each, package)), None)
-        if twin is None:
+        same = next((index for index, each in enumerate(distinct) if _one_install(each, package)), None)
+        if same is None:
             distinct.append(package)
-        elif package.version and (package.installer == "conda" or not distinct[twin].installer):
-            distinct[twin] = package._replace(version=distinct[twin].version, line=distinct[twin].line)
+        elif package.version and (package.installer == "conda" or not distinct[same].installer):
+            distinct[same] = package._replace(version=distinct[same].version, line=distinct[same].line)
     return distinct
 
 
@@ -218,7 +218,7 @@ def _without_cuda_wheels(notes: Notes, torch: Package, name: str, kinds: set[str
 
 
 def _distributions(copies: list[Package]) -> list[Distribution]:
-    """The copies of which more is known than a version, if the package bears on the audit."""
+    """The copies of which more is known than a version, if the package matters to the audit."""
     name = copies[0].name
     telling = any(each.cuda or each.build or each.tags for each in copies) or len(copies) > 1
     if not telling or not (

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from envaudit.text.conda import add_packages, conda_package
 from envaudit.text.interface import Notes, Package, Platform
-from envaudit.text.listing import bears_on_torch, is_whole, json_rows, note_damaged_rows, runs
+from envaudit.text.listing import is_in_torch_stack, is_whole, json_rows, note_damaged_rows, runs
 from envaudit.text.machines import machine_in, system_in
 from envaudit.text.paste import Paste
 
@@ -31,7 +31,7 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
                 for index, row in run
             ]
             usual = [each for each, (_, row) in zip(packages, run, strict=True) if _USUAL_BUILD.match(row["build"])]
-            if _HEADER.search(heading) or any(bears_on_torch(each.name) for each in usual):
+            if _HEADER.search(heading) or any(is_in_torch_stack(each.name) for each in usual):
                 kind = "conda list" if pattern is _COLUMNS else "conda list's export"
                 yield _notes(packages, heading + run[0][1]["channel"] if pattern is _EXPLICIT else heading, kind)
                 note_damaged_rows(paste, [index for index, _ in run])

@@ -9,9 +9,9 @@ from envaudit.model.versions import normalise
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.listing import (
     NOT_A_ROW,
-    bears_on_torch,
     describe_pips_list,
     is_damaged_row,
+    is_in_torch_stack,
     json_rows,
     note_damaged_rows,
     runs,
@@ -37,7 +37,7 @@ def read_excerpts(paste: Paste, platform: Platform) -> Iterator[Notes]:
     packages = []
     for run in runs(paste, _BARE_ROW):
         listed = [Package(normalise(row[1]), row[2], paste.numbers[index]) for index, row in run]
-        if any(bears_on_torch(package.name) for package in listed) and not {"cuda", "pytorch"} & {
+        if any(is_in_torch_stack(package.name) for package in listed) and not {"cuda", "pytorch"} & {
             each.name for each in listed
         }:
             packages += listed

@@ -10,9 +10,10 @@ from envaudit.model.versions import normalise, requirement_name
 from envaudit.text import builds, markers
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.paste import Paste, unquoted_lines
-from envaudit.text.pip import FROM_TORCHS_INDEX, Request, Wanted, at_address, index_build
+from envaudit.text.pip import FROM_TORCHS_INDEX, Request
 from envaudit.text.project import BASE, PyProject, Requirement, Table, load_toml, poetry_specifier
 from envaudit.text.readers.requirements import describe_request
+from envaudit.text.requirement import Wanted, at_address, index_build
 
 MAX_LINES = 5000
 MAX_PARTS = 256

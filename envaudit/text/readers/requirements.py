@@ -11,14 +11,14 @@ from envaudit.text import builds, markers
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.listing import (
     BROUGHT_BY_CONDA,
-    bears_on_torch,
     describe_pips_list,
     has_cuda_wheels,
+    is_in_torch_stack,
     is_whole,
     system_of,
 )
 from envaudit.text.paste import Paste, is_prose
-from envaudit.text.pip import INVALID, MAX_REQUIREMENTS, Request, logical_lines, stray_prompts
+from envaudit.text.pip import INVALID, MAX_REQUIREMENTS, Request, false_prompts, logical_lines
 
 _FLATTENED = re.compile(r"[\w.-]+==[\w.+!-]+(?:,? +[\w.-]+(?:==[\w.+!-]+| @ \S+))+")
 _LOG_LINES = 5000
@@ -31,7 +31,7 @@ Lines = list[tuple[int, str]]
 
 def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
     if _is_named_so(paste) and not paste.recognised:
-        paste.unread |= {paste.place(index): INVALID for index in stray_prompts(paste)}
+        paste.unread |= {paste.place(index): INVALID for index in false_prompts(paste)}
     hashed = "--hash=" in paste.text
     is_wish = _is_named_so(paste) or hashed or "# via" in paste.text
     for span, command in paste.blocks():
@@ -47,7 +47,7 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
             paste.skip(index, INVALID)
         _note_bare_names(paste, request, frozen, hashed)
         damaged = [package for index, text in faulty if (package := _damaged(paste, index, text))]
-        damaged = [package for package in damaged if bears_on_torch(package.name)]
+        damaged = [package for package in damaged if is_in_torch_stack(package.name)]
         if frozen:
             yield _frozen(listed + damaged, paste, command, from_conda)
         else:
@@ -116,7 +116,7 @@ def _damaged(paste: Paste, index: int, text: str) -> Package | None:
 
 def _is_convincing(request: Request, alone: bool) -> bool:
     constrained = [each for each in request.wanted if each.specifier or each.package.version]
-    if any(bears_on_torch(each.package.name) for each in request.wanted):
+    if any(is_in_torch_stack(each.package.name) for each in request.wanted):
         return True
     return bool(constrained or request.has_options) if alone else len(constrained) >= 3
 

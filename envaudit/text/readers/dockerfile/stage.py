@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from envaudit.knowledge.matrices import Matrices
 from envaudit.knowledge.packages import TAGGED, known_package
@@ -19,6 +19,7 @@ from envaudit.text.pip import Request, logical_lines
 from envaudit.text.readers import environment_yml, locks, pyproject
 from envaudit.text.readers.dockerfile import bases
 from envaudit.text.readers.dockerfile.context import Files
+from envaudit.text.readers.dockerfile.installer_options import split_options
 from envaudit.text.readers.dockerfile.syntax import SOFT_BREAK, Command, Instruction, bounded, commands, expand
 
 _PIP = re.compile(r"(?:\S*/|-m)?pip[\d.]*|\$\{?PIP\w*\}?")
@@ -47,13 +48,6 @@ _INDEX_VARIABLES = {
     "PIP_CONSTRAINT": "--constraint",
     "UV_CONSTRAINT": "--constraint",
 }
-_TAKES_A_VALUE = re.compile(
-    r"-[ifrcetpnC]|--(?:(?:extra-)?index(?:-url)?|default-index|find-links|requirements?|constraints?|editable|target"
-    r"|prefix|root|python|trusted-host|timeout|retries|cache-dir|(?:no|only)-binary|index-strategy|upgrade-strategy"
-    r"|torch-backend|config-settings?|proxy|cert|channel|name|file|progress-bar|default-timeout|link-mode"
-    r"|root-user-action|platform|python-version|python-platform|src|log|group|extra|overrides?|exclude-newer|solver"
-    r"|use-feature|use-deprecated|global-option|install-option|no-build-isolation-package|resolution|prerelease)"
-)
 
 
 class Stage:
@@ -150,7 +144,7 @@ class Stage:
             for word in words[verb + 1 :]:
                 self.packages.pop(normalise(word), None)
         elif any(map(_PIP.fullmatch, before)) and words[verb] == "sync":
-            listed = [word for option, word, _ in _arguments(arguments) if not option]
+            listed = [word for option, word, _ in split_options(arguments) if not option]
             self._pip_install(
                 [(f"--requirement={word}" if word in listed else word, at) for word, at in arguments], before, command
             )
@@ -233,7 +227,7 @@ class Stage:
             for variable, option in _INDEX_VARIABLES.items()
             for value in variables.get(variable, "").split()
         ]
-        for option, value, at in [*implied, *_arguments(arguments)]:
+        for option, value, at in [*implied, *split_options(arguments)]:
             if option in ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints"):
                 request.include(value, self.files.open, f"{self.paste.name}:{at}", constraint="-c" in option)
             elif option in ("--group", "--override", "--overrides"):
@@ -289,7 +283,7 @@ class Stage:
     def _conda_install(self, arguments: list[tuple[str, int]], command: Command) -> None:
         found = Notes("conda install")
         wanted = []
-        for option, value, at in _arguments(arguments):
+        for option, value, at in split_options(arguments):
             if option in ("-f", "--file"):
                 wanted += self._conda_file(value, at)
             elif not option and (package := conda_requirement(value, self.paste.name, at)):
@@ -341,23 +335,3 @@ def _why_unreadable(word: str) -> str:
     if "$" in word or "`" in word:
         return "it installs what a variable or a command names"
     return "it installs files by a pattern" if "*" in word else "it names something that is not a valid requirement"
-
-
-def _arguments(words: list[tuple[str, int]]) -> Iterator[tuple[str, str, int]]:
-    """Each option that has a value, and each operand under the option "", with its line."""
-    remaining = iter(words)
-    for word, line in remaining:
-        option, equals, value = word.partition("=")
-        if redirection := re.match(r"\d?(?:>>?|<<?-?)(.*)", word):
-            if not redirection[1]:
-                next(remaining, None)
-        elif word.startswith("#"):
-            return
-        elif not word.startswith("-"):
-            yield "", word, line
-        elif re.fullmatch(r"-[rc]\S*\.\w+", word):
-            yield word[:2], word[2:], line
-        elif re.fullmatch(r"-[qUv]+[re]", word):
-            yield f"-{word[-1]}", next(remaining, ("", line))[0], line
-        elif _TAKES_A_VALUE.fullmatch(option):
-            yield option, value if equals else next(remaining, ("", line))[0], line

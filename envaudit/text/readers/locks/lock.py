@@ -11,7 +11,8 @@ from envaudit.model.errors import InputError
 from envaudit.model.versions import local_tag, normalise
 from envaudit.text import builds
 from envaudit.text.interface import Package, Platform
-from envaudit.text.pip import FROM_TORCHS_INDEX, at_address, index_build
+from envaudit.text.pip import FROM_TORCHS_INDEX
+from envaudit.text.requirement import at_address, index_build
 
 Table = dict[str, Any]
 _MAX_EXTRAS = 256
@@ -72,7 +73,7 @@ class Lock(ABC):
         for entry in self.select(platform, extra):
             releases.setdefault(entry.package.name, []).append(entry)
         fitting = (
-            [entry for entry in entries if entry.wheel_for(platform)] or entries if entries[1:] else entries
+            [entry for entry in entries if entry.wheel_for(platform)] or entries if len(entries) > 1 else entries
             for entries in releases.values()
         )
         return [entry.on(platform) for entries in fitting for entry in entries]
