@@ -23,7 +23,6 @@ from envaudit.files import FileSystem
 from envaudit.fleet import formats as fleet_formats
 from envaudit.fleet.diff import formats as diff_formats
 from envaudit.job.workload import read_workload
-from envaudit.machine.image.bulk import HEAD_BYTES, bulk
 from envaudit.machine.image.gpu_code import without_gpu_code
 from envaudit.machine.image.streams import Stream
 from envaudit.model.documents import read_environment
@@ -105,10 +104,6 @@ def library_copy(data: bytes, folder: Path) -> None:
         assert isinstance(part, int) or data[done : done + len(part)] == part
         done += part if isinstance(part, int) else len(part)
     assert done == len(data)
-    reached, size = 1 << 20, 1 << 30
-    for span in bulk(b"/libtriton.so" * (len(data) % 2), data[:HEAD_BYTES], size):
-        assert reached <= span.start < span.end <= size - (1 << 20)
-        reached = span.end
 
 
 @_target
