@@ -6,9 +6,9 @@ import pytest
 from envaudit import api
 from envaudit.knowledge.data import data_folder, read_rows
 from envaudit.knowledge.derive import complete
-from envaudit.knowledge.frameworks import framework_table
 from envaudit.knowledge.gpus import is_of_another_maker
 from envaudit.knowledge.matrices import TABLES, Matrices
+from envaudit.knowledge.table import MAX_SITE_FILE_BYTES
 from envaudit.model.architectures import parse_all
 from envaudit.model.errors import InputError
 from envaudit.model.versions import series
@@ -22,7 +22,7 @@ PUBLIC_SOURCE = re.compile(r"https://\S+( https://\S+)*|PyPI \S+ \d.*|[\w.-]+/[\
 def test_every_row_names_a_public_source_and_is_listed_once(table):
     rows = read_rows(data_folder() / f"{table}.csv")
     assert [row for row in rows if not PUBLIC_SOURCE.fullmatch(row["source"].split("; ")[0])] == []
-    loaded = framework_table(()) if table == "frameworks" else getattr(MATRICES, table)
+    loaded = getattr(MATRICES, table)
     assert len(getattr(loaded, "rows", loaded)) == len(rows)
 
 
@@ -169,3 +169,18 @@ def test_only_close_names_are_offered(typed, hints):
 def test_no_listed_gpu_is_taken_for_another_makers():
     assert not [model.name for model in MATRICES.gpus.rows if is_of_another_maker(model.name)]
     assert all(map(is_of_another_maker, ["MI300X", "Radeon RX 7900 XTX", "Gaudi2", "TPU v5e"]))
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_a_site_may_have_any_one_table(table, tmp_path):
+    (tmp_path / f"{table}.csv").write_bytes((data_folder() / f"{table}.csv").read_bytes())
+    site, bundled = getattr(Matrices([tmp_path]), table), getattr(MATRICES, table)
+    assert getattr(site, "rows", site) == getattr(bundled, "rows", bundled)
+
+
+@pytest.mark.parametrize("name", ["gpus.csv", "date.txt"])
+def test_a_sites_file_past_the_limit_is_refused(name, tmp_path):
+    (tmp_path / "gpus.csv").write_text("name,source\n")
+    (tmp_path / name).write_bytes(b"\n" * (MAX_SITE_FILE_BYTES + 1))
+    with pytest.raises(InputError, match=f"{name} is larger than 1 MiB"):
+        Matrices([tmp_path])

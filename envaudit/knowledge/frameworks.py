@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import NamedTuple
 
 from envaudit.knowledge.entries.ranges import contains, parse_range
-from envaudit.knowledge.table import Cells, load_table, version_cell
+from envaudit.knowledge.table import Cells, version_cell
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.versions import Numbers, dotted, local_tag
 
@@ -35,18 +33,12 @@ class FrameworkBuild(NamedTuple):
         return cls(cells["package"], cells["versions"], version_cell(cells["cuda"]), cudnn, cells["source"])
 
 
-@cache
-def framework_table(sites: Sequence[Path] = ()) -> tuple[FrameworkBuild, ...]:
-    return tuple(load_table("frameworks", ["package", "versions"], FrameworkBuild.parse, sites))
-
-
-def find_build(package: str, version: str, sites: Sequence[Path] = ()) -> FrameworkBuild | None:
+def find_build(rows: Sequence[FrameworkBuild], package: str, version: str) -> FrameworkBuild | None:
     """None for a release that the table does not cover. Of overlapping rows a site's, which come last, wins."""
     if package == "jaxlib":
         return _tagged_jaxlib(version)
     release = dotted(release_numbers(version) or (0,))
-    rows = reversed(framework_table(tuple(sites)))
-    return next((row for row in rows if row.package == package and contains(row.versions, release)), None)
+    return next((row for row in reversed(rows) if row.package == package and contains(row.versions, release)), None)
 
 
 def _tagged_jaxlib(version: str) -> FrameworkBuild | None:

@@ -8,11 +8,12 @@ from pathlib import Path
 
 from envaudit.knowledge.cuda import CudaRelease, CudaTable, CudnnRelease
 from envaudit.knowledge.data import data_folder
+from envaudit.knowledge.frameworks import FrameworkBuild
 from envaudit.knowledge.gpus import GpuModel, GpuTable
-from envaudit.knowledge.table import load_table
+from envaudit.knowledge.table import check_site_file, load_table
 from envaudit.knowledge.torch import Companion, CompanionTable, TorchBuild, TorchRelease, TritonRelease
 from envaudit.model.errors import InputError
-from envaudit.model.versions import Numbers, Series, dotted
+from envaudit.model.versions import Numbers, Series
 
 TABLES = ("cuda", "cudnn", "gpus", "torch_releases", "torch_builds", "companions", "triton", "frameworks")
 
@@ -22,17 +23,19 @@ class Matrices:
 
     def __init__(self, sites: Sequence[Path] = ()) -> None:
         self.sites = tuple(sites)
-        self._builds: dict[Numbers, list[TorchBuild]] = {}
         for site in sites:
             present = [name for name in TABLES if (site / f"{name}.csv").exists()]
             if not present:
                 raise InputError(f"{site} is no folder of matrices: it has none of {'.csv, '.join(TABLES)}.csv")
-            for name in present:  # a wrong row is reported whether or not this audit would have reached it
+            for file in filter(Path.exists, [site / "date.txt", *(site / f"{name}.csv" for name in present)]):
+                check_site_file(file)
+        for name in TABLES:  # a wrong row is reported whether or not this audit would have reached it
+            if any((site / f"{name}.csv").exists() for site in sites):
                 getattr(self, name)
 
     @cached_property
     def date(self) -> str:
-        """When the tables were last held against their sources."""
+        """When the tables were last compared with their sources."""
         site_dates = [file for site in self.sites if (file := site / "date.txt").is_file()]
         return max(
             file.read_bytes().decode("utf-8-sig", "replace").strip()
@@ -60,18 +63,10 @@ class Matrices:
     @cached_property
     def torch_builds(self) -> list[TorchBuild]:
         """Oldest first."""
-        return self._load_builds()
+        return sorted(load_table("torch_builds", ["torch", "os", "machine", "cuda"], TorchBuild.parse, self.sites))
 
     def builds_of(self, release: Numbers) -> list[TorchBuild]:
-        """All that most checks need of the largest table."""
-        if release not in self._builds:
-            rows = vars(self).get("torch_builds") or self._load_builds(f"{dotted(release)},")
-            self._builds[release] = [row for row in rows if row.torch == release]
-        return self._builds[release]
-
-    def _load_builds(self, starting: str = "") -> list[TorchBuild]:
-        columns = ["torch", "os", "machine", "cuda"]
-        return sorted(load_table("torch_builds", columns, TorchBuild.parse, self.sites, starting))
+        return [row for row in self.torch_builds if row.torch == release]
 
     @cached_property
     def companions(self) -> CompanionTable:
@@ -80,6 +75,10 @@ class Matrices:
     @cached_property
     def triton(self) -> dict[Numbers, TritonRelease]:
         return {row.triton: row for row in load_table("triton", ["triton"], TritonRelease.parse, self.sites)}
+
+    @cached_property
+    def frameworks(self) -> list[FrameworkBuild]:
+        return load_table("frameworks", ["package", "versions"], FrameworkBuild.parse, self.sites)
 
     @property
     def newest_torch(self) -> Numbers:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Callable, Sequence
-from functools import cache
 from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
@@ -15,21 +14,24 @@ from envaudit.model.versions import Numbers, Series, numbers
 
 Row = TypeVar("Row")
 Cells = dict[str, str]
+MAX_SITE_FILE_BYTES = 1 << 20
 
 
-def load_table(
-    name: str, columns: Sequence[str], parse: Callable[[Cells], Row], sites: Sequence[Path], starting: str = ""
-) -> list[Row]:
-    """The rows of `NAME.csv`. A site's row replaces the bundled one that has the same cells in `columns`.
-
-    Bundled rows that do not begin with `starting` are left out.
-    """
+def load_table(name: str, columns: Sequence[str], parse: Callable[[Cells], Row], sites: Sequence[Path]) -> list[Row]:
+    """The rows of `NAME.csv`. A site's row replaces the bundled one that has the same cells in `columns`."""
     key = itemgetter(*columns)
-    rows = {key(cells): parse(cells) for cells in read_rows(data_folder() / f"{name}.csv", starting)}
+    rows = {key(cells): parse(cells) for cells in read_rows(data_folder() / f"{name}.csv")}
     for file in (site / f"{name}.csv" for site in sites):
         if file.exists():
             rows.update(_site_rows(file, key, parse))
     return list(rows.values())
+
+
+def check_site_file(file: Path) -> None:
+    if not file.is_file():
+        raise InputError(f"{file} is not a regular file")
+    if file.stat().st_size > MAX_SITE_FILE_BYTES:
+        raise InputError(f"{file} is larger than {MAX_SITE_FILE_BYTES >> 20} MiB, the limit for a file of matrices")
 
 
 def _site_rows(file: Path, key: Callable[[Cells], object], parse: Callable[[Cells], Row]) -> dict[object, Row]:
@@ -59,7 +61,6 @@ def version_cell(text: str) -> Numbers:
     return found
 
 
-@cache
 def series_cell(text: str) -> Series:
     major, minor, *_ = *version_cell(text), 0
     return major, minor

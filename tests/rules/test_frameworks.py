@@ -6,7 +6,8 @@ import pytest
 
 from envaudit.audit import audit
 from envaudit.knowledge import load_knowledge
-from envaudit.knowledge.frameworks import find_build, framework_table
+from envaudit.knowledge.frameworks import find_build
+from envaudit.knowledge.matrices import Matrices
 from envaudit.model.workload import Workload
 from tests.support import server
 
@@ -38,14 +39,14 @@ def findings(*arguments, **facts):
     ],
 )
 def test_what_a_release_needs(package, version, cuda, cudnn):
-    build = find_build(package, version)
+    build = find_build(Matrices().frameworks, package, version)
     assert (build.cuda, build.cudnn) == (cuda, cudnn)
 
 
 def test_every_row_has_a_source_and_none_hides_another():
-    for row in framework_table():
+    for row in Matrices().frameworks:
         assert row.source.startswith("https://")
-        assert find_build(row.package, re.findall(r"[>=]=([\d.]+)", row.versions)[-1]) == row
+        assert find_build(Matrices().frameworks, row.package, re.findall(r"[>=]=([\d.]+)", row.versions)[-1]) == row
 
 
 @pytest.mark.parametrize(

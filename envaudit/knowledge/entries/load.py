@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
-from envaudit.knowledge.data import read_folder
+from envaudit.knowledge.data import data_folder
 from envaudit.knowledge.entries.entry import Entry
 from envaudit.knowledge.entries.fields import Fields
 from envaudit.knowledge.entries.shapes import read_entry
@@ -48,9 +48,9 @@ def _shortened(notices: list[str]) -> tuple[str, ...]:
 @cache
 def _bundled(lang: str) -> tuple[Entry, ...]:
     return tuple(
-        read_entry(Fields(json.loads(data.decode()), name, lang), bundled=True)[0]
-        for name, data in read_folder("entries")
-        if name.endswith(".json")
+        read_entry(Fields(json.loads(file.read_bytes()), file.name, lang), bundled=True)[0]
+        for file in sorted((data_folder() / "entries").iterdir(), key=lambda file: file.name)
+        if file.name.endswith(".json")
     )
 
 

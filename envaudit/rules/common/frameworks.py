@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from envaudit.knowledge.cuda import MINOR_COMPATIBLE_FROM, driver_runs
-from envaudit.knowledge.frameworks import FrameworkBuild, find_build, framework_table
+from envaudit.knowledge.frameworks import FrameworkBuild, find_build
 from envaudit.knowledge.packages import known_package
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import Numbers, Series, dotted, local_tag, numbers
@@ -123,7 +123,7 @@ def _release_that_fits(each: Installed, case: Case) -> str | None:
     """A requirement for the newest releases that would work here."""
     if each.framework is JAX:
         return None  # its plugin changes only together with jax and jaxlib
-    rows = [row for row in framework_table(case.matrices.sites) if row.package == each.package]
+    rows = [row for row in case.matrices.frameworks if row.package == each.package]
     supported, cudas, cudnns = supported_cuda(case), cudas_present(case), cudnns_present(case)
     for row in reversed(rows):
         has_cuda = any(cuda_serves(version, row) for version in cudas)
@@ -152,7 +152,7 @@ def _is_cuda_wheel(package: str, case: Case) -> bool:
 def candidates(case: Case) -> Iterator[tuple[str, str, FrameworkBuild | None]]:
     for package in _PACKAGES:
         if (version := case.env.packages.get(package)) and _is_cuda_wheel(package, case):
-            yield package, version, find_build(package, version, case.matrices.sites)
+            yield package, version, find_build(case.matrices.frameworks, package, version)
 
 
 def installed(case: Case) -> list[Installed]:

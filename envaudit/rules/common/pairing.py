@@ -175,7 +175,7 @@ def pypi_cuda_major(case: Case, package: str) -> int | None:
     """For a package that seems to be PyPI's Linux wheel, the CUDA whose libraries that links against."""
     if case.env.host.os == "windows" or not _has_pypi_cuda_wheels(case) or not _seems_from_pypi(case, package):
         return None
-    build = find_build(package, case.env.packages[package], case.matrices.sites)
+    build = find_build(case.matrices.frameworks, package, case.env.packages[package])
     return build.cuda[0] if build else None
 
 
