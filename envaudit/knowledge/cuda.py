@@ -33,15 +33,15 @@ class CudaRelease(NamedTuple):
         for column in ("linux_driver", "linux_minimum", "windows_minimum"):
             version_cell(cells[column])
         return cls(
-            series_cell(cells["cuda"]),
-            cells["linux_driver"],
-            cells["linux_minimum"],
-            cells["windows_minimum"],
-            series_cell(cells["lowest_capability"]),
-            series_cell(cells["highest_capability"]),
-            tuple(map(series_cell, cells["lacks"].split())),
-            version_cell(cells["max_gcc"])[0],
-            cells["source"],
+            cuda=series_cell(cells["cuda"]),
+            linux_driver=cells["linux_driver"],
+            linux_minimum=cells["linux_minimum"],
+            windows_minimum=cells["windows_minimum"],
+            lowest_capability=series_cell(cells["lowest_capability"]),
+            highest_capability=series_cell(cells["highest_capability"]),
+            lacks=tuple(map(series_cell, cells["lacks"].split())),
+            max_gcc=version_cell(cells["max_gcc"])[0],
+            source=cells["source"],
         )
 
     @property

@@ -22,7 +22,7 @@ def data_folder() -> Traversable:
 
 
 def read_rows(file: Traversable) -> list[dict[str, str]]:
-    """A CSV table with a header. Missing cells are empty, and a blank line is a row, so that rows keep their numbers."""
+    """A CSV table with a header. Missing cells are empty. A blank line is a row, so rows keep their numbers."""
     lines = csv.reader(io.StringIO(file.read_text(encoding="utf-8-sig")))
     header = next(lines, [])
     return [dict(zip_longest(header, cells[: len(header)], fillvalue="")) for cells in lines]

@@ -53,14 +53,14 @@ class GpuModel(NamedTuple):
     @classmethod
     def parse(cls, cells: Cells) -> GpuModel:
         return cls(
-            cells["name"],
-            series_cell(cells["capability"]),
-            cells["architecture"],
-            choice_cell(cells["kind"], "datacenter", "workstation", "geforce", "jetson"),
-            series_cell(cells["first_cuda"]),
-            version_cell(cells["last_driver"])[0] if cells["last_driver"] else None,
-            cells["machine"],
-            cells["source"],
+            name=cells["name"],
+            capability=series_cell(cells["capability"]),
+            architecture=cells["architecture"],
+            kind=choice_cell(cells["kind"], "datacenter", "workstation", "geforce", "jetson"),
+            first_cuda=series_cell(cells["first_cuda"]),
+            last_driver=version_cell(cells["last_driver"])[0] if cells["last_driver"] else None,
+            machine=cells["machine"],
+            source=cells["source"],
         )
 
 

@@ -56,17 +56,17 @@ class TorchRelease(NamedTuple):
     @classmethod
     def parse(cls, cells: Cells) -> TorchRelease:
         return cls(
-            release_numbers(cells["torch"]) or version_cell(cells["torch"]),
-            series_cell(cells["python_min"]),
-            series_cell(cells["python_max"]),
-            optional_series(cells["glibc"]),
-            cells["triton"],
-            cells["nccl"],
-            tuple(cells.get("libraries", "").split()),
-            _optional_major(cells.get("gcc")),
-            _optional_major(cells.get("compile_gcc")),
-            choice_cell(cells["numpy2"], "yes", "no", "not-windows"),
-            cells["source"],
+            torch=release_numbers(cells["torch"]) or version_cell(cells["torch"]),
+            python_min=series_cell(cells["python_min"]),
+            python_max=series_cell(cells["python_max"]),
+            glibc=optional_series(cells["glibc"]),
+            triton=cells["triton"],
+            nccl=cells["nccl"],
+            libraries=tuple(cells.get("libraries", "").split()),
+            gcc=_optional_major(cells.get("gcc")),
+            compile_gcc=_optional_major(cells.get("compile_gcc")),
+            numpy2=choice_cell(cells["numpy2"], "yes", "no", "not-windows"),
+            source=cells["source"],
         )
 
 
@@ -88,15 +88,15 @@ class TorchBuild(NamedTuple):
     @classmethod
     def parse(cls, cells: Cells) -> TorchBuild:
         return cls(
-            release_numbers(cells["torch"]) or version_cell(cells["torch"]),
-            choice_cell(cells["os"], "linux", "windows"),
-            cells["machine"],
-            series_cell(cells["cuda"]),
-            cells["index"],
-            _architectures(cells["architectures"]),
-            cells["cudnn"],
-            choice_cell(cells["confidence"], "read", "inferred"),
-            cells["source"],
+            torch=release_numbers(cells["torch"]) or version_cell(cells["torch"]),
+            os=choice_cell(cells["os"], "linux", "windows"),
+            machine=cells["machine"],
+            cuda=series_cell(cells["cuda"]),
+            index_name=cells["index"],
+            architectures=_architectures(cells["architectures"]),
+            cudnn=cells["cudnn"],
+            confidence=choice_cell(cells["confidence"], "read", "inferred"),
+            source=cells["source"],
         )
 
 
@@ -121,13 +121,13 @@ class Companion(NamedTuple):
         version_cell(cells["version"])
         cuda = optional_series(cells["cuda"])
         return cls(
-            cells["package"],
-            cells["version"],
-            numbers(match[2]),
-            match[1] == ">=",
-            cuda,
-            bool(cells["yanked"]),
-            cells["source"],
+            package=cells["package"],
+            version=cells["version"],
+            torch=numbers(match[2]),
+            open_ended=match[1] == ">=",
+            cuda=cuda,
+            yanked=bool(cells["yanked"]),
+            source=cells["source"],
         )
 
     def fits_series(self, torch: Numbers) -> bool:
@@ -162,27 +162,28 @@ class CompanionTable:
 
 
 class TritonRelease(NamedTuple):
-    """The assemblers in one release's Linux x86_64 wheel."""
+    """The copies of ptxas in one release's Linux x86_64 wheel."""
 
     triton: Numbers
     ptxas: Series
     second_ptxas: Series | None
     second_from: Series | None
-    """The capability from which the second assembler is used."""
+    """The capability from which the second ptxas is used."""
     targets: tuple[str, ...]
     source: str
 
     @classmethod
     def parse(cls, cells: Cells) -> TritonRelease:
         return cls(
-            version_cell(cells["triton"]),
-            series_cell(cells["ptxas"]),
-            optional_series(cells["second_ptxas"]),
-            optional_series(cells["second_from"]),
-            _architectures(cells["targets"]),
-            cells["source"],
+            triton=version_cell(cells["triton"]),
+            ptxas=series_cell(cells["ptxas"]),
+            second_ptxas=optional_series(cells["second_ptxas"]),
+            second_from=optional_series(cells["second_from"]),
+            targets=_architectures(cells["targets"]),
+            source=cells["source"],
         )
 
     def ptxas_for(self, capability: Series) -> Series:
-        use_second = self.second_ptxas and self.second_from and capability >= self.second_from
-        return self.second_ptxas if use_second and self.second_ptxas else self.ptxas
+        if self.second_ptxas and self.second_from and capability >= self.second_from:
+            return self.second_ptxas
+        return self.ptxas

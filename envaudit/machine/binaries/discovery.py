@@ -90,6 +90,10 @@ def _files_of(fs: FileSystem, installed: Installed) -> list[str]:
     return files
 
 
+def _may_be_subpackage(name: str) -> bool:
+    return name.isidentifier() and not name.startswith("__") and name not in _NOT_SOURCE
+
+
 def _unlisted(fs: FileSystem, installed: Installed, roots: list[str]) -> list[str]:
     """Where no record lists files (an egg, a checkout, a system package): those in its top-level modules."""
     tops = text_of(fs, f"{installed.record}/top_level.txt").split() or [installed.name.replace("-", "_")]
@@ -108,6 +112,6 @@ def _unlisted(fs: FileSystem, installed: Installed, roots: list[str]) -> list[st
         for name in names_in(fs, folder):
             if name.endswith(".so"):
                 files.append(f"{folder}/{name}")
-            elif name.isidentifier() and name[:2] != "__" and name not in _NOT_SOURCE and depth < _MAX_DEPTH:
-                folders += [(f"{folder}/{name}", depth + 1)] * (len(folders) < _MAX_FOLDERS)
+            elif _may_be_subpackage(name) and depth < _MAX_DEPTH and len(folders) < _MAX_FOLDERS:
+                folders.append((f"{folder}/{name}", depth + 1))
     return files

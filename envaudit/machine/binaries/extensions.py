@@ -28,23 +28,23 @@ from envaudit.machine.paths import basename, parent
 from envaudit.model.binaries import Extension, LoadFault, library_stem
 
 _MAX_MODULES = 64
-_NO_PACKAGE_SUPPLIES = ("cudart", "stdc++", "c", "m", "gcc_s")
+_NO_PACKAGE_PROVIDES = ("cudart", "stdc++", "c", "m", "gcc_s")
 
 
 class CompiledPackage:
     """One package's modules that depend on torch. Its methods raise `UnreadableElf`."""
 
-    def __init__(self, suppliers: LibraryProviders, compiled: Compiled, elsewhere: dict[str, str]) -> None:
+    def __init__(self, providers: LibraryProviders, compiled: Compiled, elsewhere: dict[str, str]) -> None:
         """`elsewhere` has every package's libraries by name. One that is not known may open any of them first."""
-        self.suppliers = suppliers
-        self.system = suppliers.system
-        self.environment = suppliers.torch.environment
+        self.providers = providers
+        self.system = providers.system
+        self.environment = providers.torch.environment
         self.compiled = compiled
-        self.needs = needed_modules(self.system.fs, compiled.name, compiled.files, self.environment)
+        self.modules = needed_modules(self.system.fs, compiled.name, compiled.files, self.environment)
         self.siblings = ChainMap(
-            {basename(path): path for path in compiled.files}, {} if self.needs.known else elsewhere
+            {basename(path): path for path in compiled.files}, {} if self.modules.known else elsewhere
         )
-        self.torch = suppliers.torch.run(suppliers.variables)
+        self.torch = providers.torch.run(providers.variables)
 
     def judge(self) -> tuple[Extension, list[LoadFault]] | None:
         """None for a package that has nothing to do with torch."""
@@ -54,24 +54,28 @@ class CompiledPackage:
         choices = _alternatives(main)
         failed = [faults for choice in choices if (faults := self._faults(choice))]
         # Of a package that is not known, it cannot be told which modules it needs, unless none of them loads.
-        fatal = bool(failed) and (self.needs.known or len(failed) == len(choices))
+        fatal = bool(failed) and (self.modules.known or len(failed) == len(choices))
         if not failed:
-            extras = [path for path in self.compiled.files if matches(self.needs.extras, path)]
+            extras = [path for path in self.compiled.files if matches(self.modules.extras, path)]
             faults = next((faults for choice in _alternatives(extras) if (faults := self._faults(choice))), [])
         else:
             faults = max(failed, key=lambda each: each[0].certain)
-        if not fatal or self.needs.survives or self._may_preload(faults):
+        if not fatal or self.modules.survives or self._may_preload(faults):
             faults = [replace(each, part=basename(each.module).partition(".")[0]) for each in faults]
         faults = [each for each in faults if not self._is_torchs(each)]
-        loads = not failed if not failed or (fatal and faults and faults[0].certain) else None
+        loads = None
+        if not failed and not self.torch.faults:
+            loads = True
+        elif fatal and faults and faults[0].certain:
+            loads = False
         built_here = self.compiled.built_here(self.system.fs, self.environment.host.distribution)
-        return Extension(None if self.torch.faults and loads else loads, self._architectures(main), built_here), faults
+        return Extension(loads, self._architectures(main), built_here), faults
 
     def _main_modules(self) -> list[str]:
         if self.compiled.name == "bitsandbytes":
             return list(filter(None, [bitsandbytes_library(self.system.fs, self.compiled.files, self.environment)]))
-        wanted = [path for path in self.compiled.files if matches(self.needs.main, path)]
-        if self.needs.known:
+        wanted = [path for path in self.compiled.files if matches(self.modules.main, path)]
+        if self.modules.known:
             return in_loading_order(self.system.fs, wanted)
         needs = dict(self._linked_to_torch(wanted))
         needed = {name for names in needs.values() for name in names}
@@ -80,7 +84,7 @@ class CompiledPackage:
             raise UnreadableElf(f"it has more than {_MAX_MODULES} compiled modules")
         own_modules = (path for path in wanted if path not in needs and re.search(r"\.(cpython-[^/]*|abi3)\.so$", path))
         if any(own_modules) and not self.environment.distribution(self.compiled.name):
-            self.needs = INTEGRATION
+            self.modules = INTEGRATION
         return modules
 
     def _linked_to_torch(self, paths: list[str]) -> Iterator[tuple[str, list[str]]]:
@@ -103,7 +107,7 @@ class CompiledPackage:
             if not tried[path]:
                 return []
         module = min(tried, key=lambda path: sum(fault.kind == "library" for fault in tried[path]))
-        faults = describe_faults(self.suppliers, self.compiled.name, module, partial(self._load, module))
+        faults = describe_faults(self.providers, self.compiled.name, module, partial(self._load, module))
         other_abi = self._has_other_abi(tried[module])
         described = [replace(each, certain=self._is_certain(each, choice), other_abi=other_abi) for each in faults]
         return sorted(described, key=lambda each: not each.certain)
@@ -144,7 +148,7 @@ class CompiledPackage:
 
     def _sibling_defines(self, fault: Fault) -> bool:
         """It may have been opened with RTLD_GLOBAL."""
-        for path in () if self.needs.known or fault.library else self.compiled.files[:_MAX_MODULES]:
+        for path in () if self.modules.known or fault.library else self.compiled.files[:_MAX_MODULES]:
             with suppress(UnreadableElf):
                 if (symbols := self.system.read(path)) and symbols.definition(fault.name):
                     return True
@@ -152,24 +156,24 @@ class CompiledPackage:
 
     def _may_preload(self, faults: list[LoadFault]) -> bool:
         """Is all that is missing somewhere in the environment, where packages commonly open it with ctypes?"""
-        at_hand = (each.kind == "library" and any(self.suppliers.own_copies(each.name)) for each in faults)
-        return not self.needs.known and all(at_hand)
+        at_hand = (each.kind == "library" and any(self.providers.own_copies(each.name)) for each in faults)
+        return not self.modules.known and all(at_hand)
 
     def _is_torchs(self, fault: LoadFault) -> bool:
         """Is it the fault of a library that stops torch itself?"""
         return (fault.supplier.name if fault.supplier else None) in map(blamed, self.torch.faults)
 
     def _is_certain(self, fault: LoadFault, choice: list[str]) -> bool:
-        if self.needs.optional or (choice[1:] and not self.needs.known):
+        if self.modules.optional or (len(choice) > 1 and not self.modules.known):
             return False
         stem = library_stem(fault.supplier.name) if fault.supplier else None
         if fault.kind == "symbol":
-            return self.needs.known or stem is not None or is_torch_symbol(fault.name) or "Py" in fault.name[:3]
+            return self.modules.known or stem is not None or is_torch_symbol(fault.name) or "Py" in fault.name[:3]
         if fault.kind in ("version", "stack") or is_torch_library(fault.name):
             return True
-        if self.needs.known:
-            return not choice[1:] or stem in _NO_PACKAGE_SUPPLIES
-        return stem in _NO_PACKAGE_SUPPLIES and not any(self.suppliers.own_copies(fault.name))
+        if self.modules.known:
+            return len(choice) == 1 or stem in _NO_PACKAGE_PROVIDES
+        return stem in _NO_PACKAGE_PROVIDES and not any(self.providers.own_copies(fault.name))
 
     def _has_other_abi(self, faults: list[Fault]) -> bool:
         abi = self.environment.torch.cxx11_abi
@@ -183,10 +187,10 @@ class CompiledPackage:
         return not uses_newer and any(re.search(r"(?:[EK_]|[0-9a-z])Ss", fault.name) for fault in missing)
 
     def _architectures(self, modules: list[str]) -> tuple[str, ...] | None:
-        if self.needs.optional:
+        if self.modules.optional:
             return None
         targets: set[str] = set()
-        paths = {*modules, *(() if self.needs.known else self.compiled.files[: 2 * _MAX_MODULES])}
+        paths = {*modules, *(() if self.modules.known else self.compiled.files[: 2 * _MAX_MODULES])}
         if self.compiled.name == "bitsandbytes":  # Older releases have a second library for GPUs below sm_75.
             paths.add(modules[0].removesuffix(".so") + "_nocublaslt.so")
         try:

@@ -42,9 +42,9 @@ class Inspection:
     def run(self, records: Records) -> Environment:
         self._read_build()
         with self._learning("binaries"):
-            suppliers = LibraryProviders(self._torch_import(records), records)
-            self._load_torch(TorchLibraries(suppliers))
-            self._load_extensions(suppliers)
+            providers = LibraryProviders(self._torch_import(records), records)
+            self._load_torch(TorchLibraries(providers))
+            self._load_extensions(providers)
             binaries = Binaries(self.packages, tuple(self.libraries), tuple(self.faults))
             self.environment = replace(self.environment, binaries=binaries)
             self.notes.origins["binaries"] = "a model of the dynamic loader, run over the files"
@@ -90,15 +90,15 @@ class Inspection:
                 self.libraries += torch.libraries()
                 self.faults += () if self.faults else torch.later_faults()
 
-    def _load_extensions(self, suppliers: LibraryProviders) -> None:
-        packages = list(compiled_packages(suppliers.records, self.environment.python))
+    def _load_extensions(self, providers: LibraryProviders) -> None:
+        packages = list(compiled_packages(providers.records, self.environment.python))
         libraries = {basename(path): path for each in packages for path in each.files}
         for compiled in packages:
             with self._learning(f"binaries.{compiled.name}"):
-                if judged := CompiledPackage(suppliers, compiled, libraries).judge():
+                if judged := CompiledPackage(providers, compiled, libraries).judge():
                     self.packages[compiled.name] = judged[0]
                     self.faults += judged[1]
-            suppliers.system.forget({symbols for each in suppliers.torch.processes for symbols in each.files})
+            providers.system.forget({symbols for each in providers.torch.processes for symbols in each.files})
 
     def _note_cudnn(self, cudnn: Library | None) -> None:
         if cudnn and cudnn.version and cudnn.path:

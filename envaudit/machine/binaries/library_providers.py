@@ -1,6 +1,6 @@
 """Which file stands behind a library's name, who installed it, and what it hides.
 
-A repair is recorded only after the import has been modelled again with it, and has come out sound.
+A repair is recorded only after the import has been modelled again with it, and has succeeded.
 """
 
 from __future__ import annotations
@@ -31,9 +31,9 @@ class Attempt(NamedTuple):
     files: Sequence[Loaded]
     """The library in question, then whatever led the loader to it. Empty where it was not found."""
     faults: Sequence[Fault]
-    cured: bool = True
+    fault_gone: bool = True
     """Whether the fault in question, if there is one, is gone."""
-    dispensable: bool = False
+    optional: bool = False
     """Whether all is well where it is not found."""
 
 
@@ -50,21 +50,24 @@ def blamed(fault: Fault) -> str | None:
         return fault.library
     needs = fault.needed_by.needs
     if is_torch_symbol(fault.name):
-        strays = (name for name, file in needs.items() if is_torch_library(name) and file.place.item is not None)
-        return next(strays, None)
+        from_variables = (
+            name for name, file in needs.items() if is_torch_library(name) and file.place.item is not None
+        )
+        return next(from_variables, None)
     # C libraries begin their symbols with their name. MKL used to bring Intel's profiling hooks along.
     symbol = "mkl" if fault.name.startswith("iJIT_") else fault.name.lower().lstrip("_")
     stems = {name: library_stem(name).lower().partition("_")[0].replace("cudart", "cuda") for name in needs}
     named = [name for name, stem in stems.items() if len(stem) > 2 and symbol.startswith(stem)]
-    strays = (name for name, file in needs.items() if file.place.item is not None)
-    return max(named, key=lambda name: len(stems[name]), default=None) or next(strays, None)
+    from_variables = (name for name, file in needs.items() if file.place.item is not None)
+    return max(named, key=lambda name: len(stems[name]), default=None) or next(from_variables, None)
 
 
 def with_loaders(*files: Loaded | None) -> list[Loaded]:
     """The files, and those that needed them first."""
     found = [file for file in files if file] if files[0] else []
     for file in found:
-        found += [file.loader] if file.loader and file.loader not in found else []
+        if file.loader and file.loader not in found:
+            found.append(file.loader)
     return found
 
 
@@ -86,10 +89,10 @@ class LibraryProviders:
             library = Library(library.name, path, version, file.place.found_by, stub=is_stub(file.symbols))
         if culprit and (library.path or "/" in name) and (owner := self.records.owner(library.path or name)):
             library = replace(library, package=owner.name)
-        mended = self._by_dropping(attempt, retry) or (self._by_adding(name, attempt, retry) if culprit else None)
-        if mended is None:
+        repaired = self._by_dropping(attempt, retry) or (self._by_adding(name, attempt, retry) if culprit else None)
+        if repaired is None:
             return library
-        repairs, other = mended
+        repairs, other = repaired
         if other:
             library = replace(
                 library, hides=absolute(other.path, self.system.cwd), hidden_version=version_of(self.system, other)
@@ -134,16 +137,17 @@ class LibraryProviders:
         fs, python = self.system.fs, self.torch.environment.python
         tops = [f"{site}/nvidia" for site in python.search_path or ()]
         folders = [f"{top}/{each}/lib" for top in tops for each in names_in(fs, top)]
-        folders += [f"{python.prefix}/lib"] * (python.kind != "system")
+        if python.kind != "system":
+            folders.append(f"{python.prefix}/lib")
         return (f"{folder}/{name}" for folder in folders if fs.is_file(f"{folder}/{name}"))
 
 
 def _improves(before: Attempt, after: Attempt) -> bool:
     """Does another file load, with no fault of its own and no new one?"""
     old, new = (each.files[0] if each.files else None for each in (before, after))
-    if not after.cured or (old and new and old.symbols is new.symbols):
+    if not after.fault_gone or (old and new and old.symbols is new.symbols):
         return False
-    if new is None and not (old and after.dispensable):
+    if new is None and not (old and after.optional):
         return False
     name = next(file.name for file in (old, new) if file)
     known = {(fault.kind, fault.name) for fault in before.faults if blamed(fault) != name}

@@ -117,7 +117,9 @@ def open_cudnn(process: Process, front: Loaded) -> LoadedCudnn:
     """From version 8, libcudnn only forwards calls to libraries that it opens by name on first use."""
     major = _major(front)
     if major not in _CUDNN:
-        return LoadedCudnn(process, front, front if major < 8 else None, front, [], [])
+        return LoadedCudnn(
+            process=process, front=front, core=front if major < 8 else None, kernels=front, parts=[], faults=[]
+        )
     process, parts, version = process.fork(), _CUDNN[major], numbers(version_of(process.system, front))
     endings = [dotted(version[:3]), dotted(version[:2])] if major >= 9 and version else []
     files: dict[str, Loaded] = {}
@@ -132,7 +134,12 @@ def open_cudnn(process: Process, front: Loaded) -> LoadedCudnn:
     if not faults and major >= 9:
         files.update(_optional_engine(process, files[parts.core], major))
     return LoadedCudnn(
-        process, front, files.get(parts.core), files.get(parts.operations[0]), list(files.values()), faults
+        process=process,
+        front=front,
+        core=files.get(parts.core),
+        kernels=files.get(parts.operations[0]),
+        parts=list(files.values()),
+        faults=faults,
     )
 
 

@@ -60,9 +60,19 @@ def read_steps(source: str) -> Steps:
         rescue if re.search(r"_preload_cuda_deps\((required=\w+)?\)", on_success) else re.findall(pair, on_success)
     )
     folders = ["nvidia/{name}/lib"]
-    folders += ["nvidia/cu{major}/lib"] * ('f"cu{' in helpers) + ["{name}/lib"] * ("join(path, lib_folder" in helpers)
+    if 'f"cu{' in helpers:
+        folders.append("nvidia/cu{major}/lib")
+    if "join(path, lib_folder" in helpers:
+        folders.append("{name}/lib")
     skips_missing = "_preload_cuda_deps(required=False)" in on_success
-    return Steps(True, tuple(rescue), marker[1] if marker else "", tuple(preloads), skips_missing, tuple(folders))
+    return Steps(
+        global_deps=True,
+        rescue=tuple(rescue),
+        marker=marker[1] if marker else "",
+        preloads=tuple(preloads),
+        skips_missing=skips_missing,
+        folders=tuple(folders),
+    )
 
 
 class Imported(NamedTuple):

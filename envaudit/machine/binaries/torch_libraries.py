@@ -23,14 +23,14 @@ _DRIVER = "libcuda.so.1"
 class TorchLibraries:
     """Its methods raise `UnreadableElf`."""
 
-    def __init__(self, suppliers: LibraryProviders) -> None:
-        self.suppliers = suppliers
-        self.torch = suppliers.torch
-        self.imported = self.torch.run(suppliers.variables)
+    def __init__(self, providers: LibraryProviders) -> None:
+        self.providers = providers
+        self.torch = providers.torch
+        self.imported = self.torch.run(providers.variables)
         self._cudnns: dict[int, LoadedCudnn | None] = {}
 
     def import_faults(self) -> Iterator[LoadFault]:
-        return describe_faults(self.suppliers, "torch", self.torch.module, lambda imported: imported)
+        return describe_faults(self.providers, "torch", self.torch.module, lambda imported: imported)
 
     def later_faults(self) -> Iterator[LoadFault]:
         """Of what torch and cuDNN open on first use."""
@@ -41,7 +41,7 @@ class TorchLibraries:
             if self.torch.system.fs.exists(path := f"{self.torch.folder}/lib/{name}"):
                 loads[part] = path, partial(_with_library, name)
         for part, (module, load) in loads.items():
-            yield from (replace(each, part=part) for each in describe_faults(self.suppliers, "torch", module, load))
+            yield from (replace(each, part=part) for each in describe_faults(self.providers, "torch", module, load))
 
     def libraries(self) -> Iterator[Library]:
         if cudnn := self._cudnn(self.imported):
@@ -49,10 +49,10 @@ class TorchLibraries:
         stubs = [library_stem(file.name) for file in self.imported.process.files.values() if is_stub(file.symbols)]
         for stem in dict.fromkeys([*_VERSIONED, *stubs]):
             if file := self.imported.library(stem):
-                yield self.suppliers.describe(file.name, partial(_linked, stem))
+                yield self.providers.describe(file.name, partial(_linked, stem))
         driver = _driver(self.imported).files
         if driver and is_stub(driver[0].symbols) and "cuda" not in stubs:
-            yield self.suppliers.describe(_DRIVER, _driver)
+            yield self.providers.describe(_DRIVER, _driver)
 
     def _cudnn(self, imported: Imported) -> LoadedCudnn | None:
         if id(imported) not in self._cudnns:
@@ -68,11 +68,11 @@ class TorchLibraries:
         """cuDNN, as the part that reports the version; then any part that comes from another folder than that one."""
         if cudnn.core is None:
             return
-        library = self.suppliers.describe(cudnn.front.name, partial(self._cudnn_part, None))
+        library = self.providers.describe(cudnn.front.name, partial(self._cudnn_part, None))
         targets = (target for each in fat_binaries(cudnn.kernels.elf) for target in each) if cudnn.kernels else ()
         yield replace(library, architectures=in_order(set(targets)) or None)
-        if stray := next((part for part in cudnn.parts if not self._is_beside(part, cudnn.core)), None):
-            yield self.suppliers.describe(stray.name, partial(self._cudnn_part, library_stem(stray.name)))
+        if misplaced := next((part for part in cudnn.parts if not self._is_beside(part, cudnn.core)), None):
+            yield self.providers.describe(misplaced.name, partial(self._cudnn_part, library_stem(misplaced.name)))
 
     def _is_beside(self, part: Loaded, core: Loaded) -> bool:
         return part.folder == core.folder or self.torch.system.read(f"{core.folder}/{part.name}") is part.symbols
@@ -82,7 +82,7 @@ class TorchLibraries:
         if cudnn is None:
             return Attempt([], imported.faults)
         part = next((each for each in cudnn.parts if library_stem(each.name) == stem), None) if stem else cudnn.core
-        return Attempt(with_loaders(part, cudnn.front), imported.faults + cudnn.faults, dispensable=stem is not None)
+        return Attempt(with_loaders(part, cudnn.front), imported.faults + cudnn.faults, optional=stem is not None)
 
 
 def _linked(stem: str, imported: Imported) -> Attempt:
@@ -100,4 +100,4 @@ def _with_library(name: str, imported: Imported) -> Imported:
 def _driver(imported: Imported) -> Attempt:
     """The libcuda that the CUDA runtime would open. Without one, it is the host's to supply."""
     found = imported.process.locate(_DRIVER, imported.library("cudart"))
-    return Attempt([Loaded(*found, _DRIVER, None)] if found else [], imported.faults, dispensable=True)
+    return Attempt([Loaded(*found, _DRIVER, None)] if found else [], imported.faults, optional=True)

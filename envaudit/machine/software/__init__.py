@@ -14,7 +14,7 @@ from envaudit.machine.paths import Shell
 from envaudit.machine.provenance import Provenance
 from envaudit.machine.software.choose_interpreter import choose_interpreter
 from envaudit.machine.software.imports import Importer
-from envaudit.machine.software.integrity import inspect_damage
+from envaudit.machine.software.integrity import inspect_integrity
 from envaudit.machine.software.interpreter import (
     Interpreter,
     calling_interpreter,
@@ -55,7 +55,7 @@ def collect_software(
     if choice is None:
         notes.absent += ["python", "torch"]
         return with_unread(notes.onto(replace(environment, packages_complete=True)), fs, ())
-    return _with_python(environment, shell, *choice, notes, cwd)
+    return _with_python(environment, shell, *choice, notes=notes, cwd=cwd)
 
 
 def _with_python(
@@ -86,7 +86,7 @@ def _with_python(
         torch = replace(torch, accelerator="mps")
     environment = notes.onto(replace(environment, torch=torch or Torch()))
     unstartable = None if reason == _CALLING else why_unstartable(shell.fs, python)
-    environment = inspect_damage(environment, shell, records, importer, copies, unstartable)
+    environment = inspect_integrity(environment, shell, records, importer, copies, unstartable=unstartable)
     environment = inspect_binaries(shell.fs, environment, cwd, records)
     return note_unread(environment, shell, records, importer, copies)
 

@@ -1,4 +1,4 @@
-"""Imports that go astray: to something that only has a package's name, or to nothing."""
+"""Imports that find something that only has a package's name, or find nothing."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The installers' records, held against the disk.
+"""The installers' records, compared with the disk.
 
 Only the files that decide whether a package loads are looked at: its libraries and its top `__init__.py`.
 """
@@ -17,16 +17,17 @@ from envaudit.machine.paths import Shell, names_in, refusal
 from envaudit.machine.software.import_problems import find_impostors, find_unmet, needs_whole_triton
 from envaudit.machine.software.imports import Importer
 from envaudit.machine.software.packages import Copy
-from envaudit.machine.software.ptxas import read_assemblers, spare_assembler
+from envaudit.machine.software.ptxas import read_ptxas, toolkit_ptxas
 from envaudit.model.integrity import Damage, Leftover, Loss, Overlap
 from envaudit.model.snapshot import Environment
 
 _LISTED = 8
 _LIBRARY = r"\.(so(\.[0-9]+)*|dll|pyd|dylib)$"
+_SUFFIXES = {"linux": (".so",), "windows": (".dll", ".pyd")}
 _UNNEEDED = r"^\.\./|(^|/)(tests?|stubs|examples)/|_tests?[._]"
 
 
-def inspect_damage(
+def inspect_integrity(
     environment: Environment,
     shell: Shell,
     records: Records,
@@ -35,10 +36,8 @@ def inspect_damage(
     unstartable: str | None,
 ) -> Environment:
     current = [copy for copy in copies if not copy.distribution.shadowed and copy.installed.build is None]
-    suffixes = (".dll", ".pyd") if environment.host.os == "windows" else (".so", ".dylib")
-    files = {
-        copy: _key_files(records, copy, suffixes[: 1 if environment.host.os == "linux" else 2]) for copy in current
-    }
+    suffixes = _SUFFIXES.get(environment.host.os or "", (".so", ".dylib"))
+    files = {copy: _key_files(records, copy, suffixes) for copy in current}
     overlaps = tuple(_overlaps(records, files))
     shared = {name for overlap in overlaps for name in overlap.packages}
     losses = [_loss(shell.fs, copy, entries, copy.distribution.name in shared) for copy, entries in files.items()]
@@ -49,12 +48,12 @@ def inspect_damage(
         leftovers=tuple(_leftovers(environment, records, copies)),
         impostors=tuple(find_impostors(environment, shell, importer, files)),
         unmet=tuple(find_unmet(environment, importer, current)),
-        assemblers=read_assemblers(environment, shell, importer),
-        spare_assembler=spare_assembler(environment, shell),
+        assemblers=read_ptxas(environment, shell, importer),
+        spare_assembler=toolkit_ptxas(environment, shell),
         unstartable=unstartable,
     )
-    harmed = [each.package for each in damage.losses] + [each.package for each in damage.impostors]
-    if any("triton" in name for name in harmed):
+    broken = [each.package for each in damage.losses] + [each.package for each in damage.impostors]
+    if any("triton" in name for name in broken):
         damage = replace(damage, needs_whole_triton=needs_whole_triton(shell.fs, environment.torch.path))
     marked = (replace(each, shadowed=True) if each.name in overwritten else each for each in environment.distributions)
     return replace(environment, damage=damage, distributions=tuple(marked))

@@ -57,7 +57,14 @@ def calling_interpreter(shell: Shell) -> Interpreter:
     own = re.search(_NAME, os.path.basename(sys.executable or ""))
     executable = shell.absolute(sys.executable) if own else program_in(shell.fs, prefix) or ""
     venv = settings_in(text_of(shell.fs, f"{prefix}/pyvenv.cfg")) if prefix != base else None
-    return Interpreter(executable, prefix, base, stdlib, "" if shell.windows else basename(stdlib), venv)
+    return Interpreter(
+        executable=executable,
+        prefix=prefix,
+        base=base,
+        stdlib=stdlib,
+        library="" if shell.windows else basename(stdlib),
+        venv=venv,
+    )
 
 
 def read_interpreter(shell: Shell, executable: str) -> Interpreter | None:
@@ -78,8 +85,12 @@ def read_interpreter(shell: Shell, executable: str) -> Interpreter | None:
     homes = shell.folders("PYTHONHOME")[:1] or [each for start in starts for each in _ancestors(start)]
     base, stdlib = next(((home, found) for home in homes if (found := _stdlib(fs, home, library))), (None, None))
     if venv is not None:
-        return Interpreter(executable, prefix, base, stdlib, library, venv)
-    return None if base is None else Interpreter(executable, base, base, stdlib, library, None)
+        return Interpreter(executable=executable, prefix=prefix, base=base, stdlib=stdlib, library=library, venv=venv)
+    return (
+        None
+        if base is None
+        else Interpreter(executable=executable, prefix=base, base=base, stdlib=stdlib, library=library, venv=None)
+    )
 
 
 def _venv_settings(fs: FileSystem, executable: str) -> dict[str, str] | None:

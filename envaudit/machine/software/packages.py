@@ -1,4 +1,4 @@
-"""Every installed package's version, and the details of those that bear on the audit."""
+"""Every installed package's version, and the details of those that are audited."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Packages(NamedTuple):
 
     versions: dict[str, str]
     copies: list[Copy]
-    """Of the packages that bear on the audit."""
+    """Of the packages that are audited."""
     constraints: dict[str, tuple[str, ...]]
     """What the others require of those."""
 

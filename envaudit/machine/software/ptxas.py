@@ -23,18 +23,19 @@ _LAYOUTS = {
 """The module that calls ptxas, and the folder that has it: from 3.0, in 2.1 to 2.3, and in 2.0."""
 
 
-def read_assemblers(environment: Environment, shell: Shell, importer: Importer) -> tuple[Assembler, ...]:
+def read_ptxas(environment: Environment, shell: Shell, importer: Importer) -> tuple[Assembler, ...]:
     """Nothing where there is no triton, or where its files do not tell."""
     triton = importer.find("triton")
     if triton is None or triton.namespace:
         return ()
     for module, folder in _LAYOUTS.items():
         if source := text_of(shell.fs, f"{triton.path}/{module}"):
-            return _assemblers(environment, shell, triton.path, source, f"{triton.path}/{folder}")
+            return _chosen_by(source, f"{triton.path}/{folder}", environment, shell)
     return ()
 
 
-def _assemblers(environment: Environment, shell: Shell, triton: str, source: str, folder: str) -> tuple[Assembler, ...]:
+def _chosen_by(source: str, folder: str, environment: Environment, shell: Shell) -> tuple[Assembler, ...]:
+    """What the module with this source would run, where `folder` has triton's own programs."""
     majors = re.findall(r"if major (==|>=) ([0-9]{1,3})\b", _function(source, "ptx_get_version"))
     highest = max(int(major) for _, major in majors) if majors and ">=" not in dict(majors) else None
 
@@ -42,7 +43,16 @@ def _assemblers(environment: Environment, shell: Shell, triton: str, source: str
         for origin, path in {"variable": shell.variables.get(variable, ""), **candidates}.items():
             if path and (program := shell.which(shell.absolute(path))):
                 version = cuda_release(shell.fs, shell.unwrapped(program))
-                return [Assembler(program, version, origin, variable, capability, highest)]
+                return [
+                    Assembler(
+                        path=program,
+                        version=version,
+                        source=origin,
+                        variable=variable,
+                        from_capability=capability,
+                        highest_major=highest,
+                    )
+                ]
         return []
 
     torch = environment.torch.path
@@ -69,7 +79,7 @@ def _function(source: str, name: str) -> str:
     return found[0] if found else ""
 
 
-def spare_assembler(environment: Environment, shell: Shell) -> Assembler | None:
+def toolkit_ptxas(environment: Environment, shell: Shell) -> Assembler | None:
     """The ptxas beside nvcc."""
     toolkit = environment.toolkit
     nvcc = shell.which(f"{toolkit.path}/bin/nvcc") if toolkit.path and toolkit.version else None

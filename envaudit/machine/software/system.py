@@ -29,16 +29,8 @@ _PREFIXES = (
     "BNB",
 )
 _NAMES = (
-    *(
-        "LD_LIBRARY_PATH",
-        "LD_PRELOAD",
-        "PYTHONPATH",
-        "PYTHONNOUSERSITE",
-        "PYTHONUSERBASE",
-        "CC",
-        "CXX",
-        "GLIBC_TUNABLES",
-    ),
+    *("LD_LIBRARY_PATH", "LD_PRELOAD", "GLIBC_TUNABLES", "CC", "CXX"),
+    *("PYTHONPATH", "PYTHONNOUSERSITE", "PYTHONUSERBASE"),
     *("MKL_THREADING_LAYER", "MKL_SERVICE_FORCE_INTEL"),
     *("NVIDIA_DISABLE_REQUIRE", "NVIDIA_TF32_OVERRIDE", "NVIDIA_PRODUCT_NAME", "NVIDIA_BUILD_ID", "NVIDIA_CPU_ONLY"),
     *("NVIDIA_GDS", "NVIDIA_MOFED", "NVIDIA_NVSWITCH", "NVIDIA_GDRCOPY", "NVIDIA_IMEX_CHANNELS"),
@@ -64,15 +56,15 @@ def read_system(shell: Shell, executable: str | None, notes: Provenance) -> Host
 
 
 def bearing_variables(variables: Mapping[str, str]) -> dict[str, str]:
-    """Those that bear on CUDA, and never one that may hold a credential."""
+    """Those that affect CUDA, and never one that may hold a credential."""
     return {
         name: value.encode(errors="replace").decode()
         for name, value in sorted(variables.items())
-        if _bears_on_cuda(name) and not is_secret_variable(name, value)
+        if _affects_cuda(name) and not is_secret_variable(name, value)
     }
 
 
-def _bears_on_cuda(name: str) -> bool:
+def _affects_cuda(name: str) -> bool:
     if name.startswith("NVIDIA_"):  # NVIDIA's cloud services use this prefix too
         return name in _NAMES or name.startswith("NVIDIA_REQUIRE_") or name.endswith(_NVIDIA_ENDINGS)
     return name in _NAMES or name.partition("_")[0] in _PREFIXES

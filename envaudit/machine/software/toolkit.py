@@ -70,7 +70,7 @@ def _nvcc_version(shell: Shell, home: str | None, notes: Provenance) -> str | No
 def _compiler(shell: Shell, variable: str, *commands: str) -> str | None:
     """The one that the variable names, past a cache and before any options; else the first of these on PATH."""
     if words := shell.variables.get(variable, "").split():
-        commands = (words[1] if basename(words[0]) in _CACHES and words[1:] else words[0],)
+        commands = (words[1] if basename(words[0]) in _CACHES and len(words) > 1 else words[0],)
     programs = (program for command in commands for program in shell.programs(command))
     return next((each for each in programs if basename(resolved(shell.fs, each)) not in _CACHES), None)
 

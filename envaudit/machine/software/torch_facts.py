@@ -15,7 +15,7 @@ from envaudit.model.versions import installer_of, local_tag, numbers
 def read_torch(
     importer: Importer, distribution: Distribution | None, variables: Mapping[str, str], notes: Provenance
 ) -> Torch | None:
-    """None where there is none. A stray `torch` ahead of the real one is passed over, and reported as damage."""
+    """None where there is none. Anything else named `torch` ahead of it is passed over, and reported separately."""
     found = importer.find_all("torch")
     if found and found[0].namespace and (refused := refusal(importer.fs, found[0].path)):
         notes.unknown["binaries"] = refused
