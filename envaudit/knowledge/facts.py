@@ -223,6 +223,7 @@ _ROWS = (
     Fact("toolkit.path", "software", "CUDA_HOME", _FILES, in_diff="shown"),
     Fact("toolkit.c_compiler", "software", "C compiler", _FILES),
     Fact("toolkit.cxx_compiler", "software", "C++ compiler", _FILES),
+    Fact("toolkit.gxx", "software", "g++", _FILES),
     Fact("host.os", "software", "OS", "the operating system", in_entries="os"),
     Fact("host.machine", "software", "machine", "the CPU's architecture", in_entries="machine"),
     Fact("host.distribution", "software", "distribution", "the Linux distribution"),

@@ -161,6 +161,8 @@ class Toolkit:
     c_compiler: str | None = None
     """The one that triton would call: CC, else gcc or clang."""
     cxx_compiler: str | None = None
+    gxx: str | None = None
+    """The version of `cxx_compiler`, where that is g++. `gcc` is that of nvcc's host compiler."""
 
 
 @dataclass(frozen=True)

@@ -296,6 +296,9 @@ def test_compilers(venv):
     assert (toolkit.gcc, toolkit.c_compiler) == ("11.4.1", "/usr/bin/gcc")
     assert venv.collect(CC="ccache gcc-9 -O2").toolkit.gcc == "9"
     assert "not gcc" in venv.collect(CC="clang").unknown["toolkit.gcc"]
+    venv.write("/usr/bin/g++-8")
+    toolkit = venv.collect(CXX="g++-8").toolkit
+    assert (toolkit.gcc, toolkit.gxx) == ("11.4.1", "8")
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,21 @@ def test_torch_compile_takes_an_older_gcc_than_extensions_do(gcc, severity):
     assert old_gcc("2.14.1+cu130", gcc, "compile").severity == severity
 
 
+@pytest.mark.parametrize(
+    ("gcc", "gxx", "use", "severity"),
+    [
+        ("12.3.0", "9.4.0", "extensions", "error"),
+        ("12.3.0", "9.4.0", "compile", "warning"),
+        ("9.4.0", "12.3.0", "extensions", "warning"),
+        ("9.4.0", "12.3.0", "compile", "note"),
+    ],
+)
+def test_gcc_and_gxx_each_count_for_what_they_compile(gcc, gxx, use, severity):
+    report = check(server("2.14.1+cu130", toolkit={"gcc": gcc, "gxx": gxx}), uses=[use])
+    finding = found(report, "toolkit/gcc-too-old")
+    assert (finding.severity, finding.evidence[0]) == (severity, f"gcc is {gcc}, and g++ is {gxx}")
+
+
 def test_another_cxx_leaves_a_doubt():
     host = {"os": "linux", "variables": {"CXX": "g++-12"}}
     assert old_gcc("2.14.1+cu130", "10.4.0", "extensions", host=host).severity == "warning"

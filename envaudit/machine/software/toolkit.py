@@ -24,9 +24,18 @@ def read_toolkit(shell: Shell, notes: Provenance) -> Toolkit:
         return Toolkit(version, path=home, c_compiler=shell.which("cl"), cxx_compiler=shell.which("cl"))
     c_compiler = _compiler(shell, "CC", "gcc", "clang")
     cxx_compiler = _compiler(shell, "CXX", "g++", "c++", "clang++")
-    notes.absent += [] if c_compiler else ["toolkit.c_compiler"]
-    notes.absent += [] if cxx_compiler else ["toolkit.cxx_compiler"]
-    return Toolkit(version, _gcc_version(shell, home, notes), home, c_compiler, cxx_compiler)
+    if not c_compiler:
+        notes.absent.append("toolkit.c_compiler")
+    if not cxx_compiler:
+        notes.absent.append("toolkit.cxx_compiler")
+    return Toolkit(
+        version,
+        gcc=_gcc_version(shell, "toolkit.gcc", _nvcc_host_compiler(shell, home), notes),
+        path=home,
+        c_compiler=c_compiler,
+        cxx_compiler=cxx_compiler,
+        gxx=_gcc_version(shell, "toolkit.gxx", cxx_compiler, notes),
+    )
 
 
 def _cuda_home(shell: Shell, notes: Provenance) -> str | None:
@@ -75,17 +84,20 @@ def _compiler(shell: Shell, variable: str, *commands: str) -> str | None:
     return next((each for each in programs if basename(resolved(shell.fs, each)) not in _CACHES), None)
 
 
-def _gcc_version(shell: Shell, home: str | None, notes: Provenance) -> str | None:
-    """Of nvcc's host compiler: torch passes it CC, and otherwise it looks beside itself, then on PATH."""
+def _nvcc_host_compiler(shell: Shell, home: str | None) -> str | None:
+    """torch passes nvcc CC, and otherwise it looks beside itself, then on PATH."""
     stated = shell.variables.get("NVCC_CCBIN")
     usual = [stated, f"{stated}/gcc"] if stated else [f"{home}/bin/gcc", "gcc"] if home else ["gcc"]
-    compiler = _compiler(shell, "CC", *usual)
+    return _compiler(shell, "CC", *usual)
+
+
+def _gcc_version(shell: Shell, fact: str, compiler: str | None, notes: Provenance) -> str | None:
     if compiler is None:
-        notes.absent.append("toolkit.gcc")
+        notes.absent.append(fact)
         return None
     program = resolved(shell.fs, shell.unwrapped(compiler))
     if "clang" in basename(program):
-        notes.unknown["toolkit.gcc"] = f"the host compiler is {program}, which is not gcc"
+        notes.unknown[fact] = f"the host compiler is {program}, which is not gcc"
         return None
     # gcc keeps its own files in a folder named after its version, or after its major alone.
     bases = [f"{parent(program, 2)}/{lib}/gcc" for lib in ("lib", "lib64", "libexec")]
@@ -97,7 +109,7 @@ def _gcc_version(shell: Shell, home: str | None, notes: Provenance) -> str | Non
     version = next(strings_in(shell.fs, program, pattern), None) if majors else None
     version = version or (majors.pop() if len(majors) == 1 else None)
     if version:
-        notes.origins["toolkit.gcc"] = program
+        notes.origins[fact] = program
     else:
-        notes.unknown["toolkit.gcc"] = f"{program} states no gcc version"
+        notes.unknown[fact] = f"{program} states no gcc version"
     return version

@@ -61,37 +61,38 @@ def gcc_too_old(case: Case) -> Outcomes:
     """Extensions, and the C++ that torch.compile writes for operations on the CPU, are built with torch's own C++
     standard and headers. Extensions need gcc 9 from torch 2.2.2, 10 from 2.12 and 11 from 2.14.
     """
-    env, release, gcc = case.env, _release_of_headers(case), numbers(case.env.toolkit.gcc)
-    if not (gcc and release and release.gcc) or env.host.os in ("windows", "macos"):
+    env, release = case.env, _release_of_headers(case)
+    if not (numbers(env.toolkit.gcc) and release and release.gcc) or env.host.os in ("windows", "macos"):
         return
-    if gcc[0] >= release.gcc:
+    # nvcc compiles .cu files with gcc, and g++ compiles the rest. Where g++ was not read, it is taken to match gcc.
+    gcc = numbers(env.toolkit.gcc)[0]
+    gxx = numbers(env.toolkit.gxx)[0] if numbers(env.toolkit.gxx) else gcc
+    if min(gcc, gxx) >= release.gcc:
         if is_beyond(env, case.matrices):
             what = f"the least gcc of {case.torch_name}: that release is newer than the matrices"
             yield Needs(what, listed=case.uses("extensions"))
         return
-    evidence = [f"gcc is {env.toolkit.gcc}", f"the headers of torch {dotted(release.torch)} need gcc {release.gcc}"]
-    other_cxx = None if env.variable("CC") else env.variable("CXX")
-    if other_cxx:
-        evidence.append(f"CXX names {other_cxx}, which may be newer, but nvcc still calls gcc")
+    found = f"gcc is {env.toolkit.gcc}" if gcc == gxx else f"gcc is {env.toolkit.gcc}, and g++ is {env.toolkit.gxx}"
+    evidence = [found, f"the headers of torch {dotted(release.torch)} need gcc {release.gcc}"]
+    unread_cxx = None if env.toolkit.gxx or env.variable("CC") else env.variable("CXX")
+    if unread_cxx:
+        evidence.append(f"CXX names {unread_cxx}, which may be newer, but nvcc still calls gcc")
     hit = Hit(
         "note",
         "Extensions cannot be built: gcc is too old for this torch",
         evidence,
-        _refusals(release, gcc[0], release.gcc),
+        _refusals(release, min(gcc, gxx), release.gcc),
         features=["extensions"],
-        certain=not other_cxx and not is_beyond(env, case.matrices),
+        certain=gxx < release.gcc and not unread_cxx and not is_beyond(env, case.matrices),
         cause="old-gcc",
     ).by_hand(_install_gcc(case, release.gcc))
     yield hit
-    if release.compile_gcc and gcc[0] < release.compile_gcc and case.uses("compile") and not other_cxx:
+    if release.compile_gcc and gxx < release.compile_gcc and case.uses("compile") and not unread_cxx:
         # A graph that stays on the GPU needs only triton's C launcher.
         yield hit._replace(
             summary="torch.compile cannot build its CPU kernels: gcc is too old for this torch",
-            evidence=[
-                evidence[0],
-                f"torch {dotted(release.torch)} builds them with gcc {release.compile_gcc} or newer",
-            ],
-            predicts=_refusals(release, gcc[0], release.compile_gcc),
+            evidence=[found, f"torch {dotted(release.torch)} builds them with gcc {release.compile_gcc} or newer"],
+            predicts=_refusals(release, gxx, release.compile_gcc),
             features=["compile"],
             certain=False,
         )
