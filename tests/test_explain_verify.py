@@ -98,6 +98,11 @@ def test_with_every_fact_known_no_rule_is_undecided():
     assert {each.rule.id: each.lacking() for each in answers if each.status == "undecided"} == {}
 
 
+@pytest.mark.parametrize("id", ["gpu/lost", "gpu/faulty", "gpu/unavailable", "gpu/hidden"])
+def test_a_machine_without_gpus_has_no_fault_of_one(id):
+    assert judge(RULES[id], case_of(faulty({"gpus": []}))).status == "clear"
+
+
 @pytest.mark.parametrize(
     ("id", "changes"),
     [

@@ -55,8 +55,9 @@ class Fact:
         return None if self.half == "host" and env.target else self.read(env)
 
     def is_known(self, env: Environment) -> bool:
-        """In full: no part of it went unread."""
-        return self.value(env) is not None and not any(is_within(each, self.name) for each in env.unknown)
+        """In full: no part of it went unread. Where there is no GPU, nothing is left to know of each."""
+        is_read = self.value(env) is not None or (self.name.startswith("gpus.") and env.gpus == ())
+        return is_read and not any(is_within(each, self.name) for each in env.unknown)
 
 
 def fact(name: str) -> Fact:

@@ -8,7 +8,7 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 @rule(
     "gpu/hidden",
     "CUDA offers no GPU",
-    needs=["driver.cuda_status", "gpus", "host.variables"],
+    needs=["driver.cuda_status", "gpus.name", "host.variables"],
     remedy=UNHIDE,
     symptoms=[NO_GPUS, BAD_ORDINAL],
     sources=[pytorch_file("c10/cuda/CUDAFunctions.cpp")],
