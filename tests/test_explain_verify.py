@@ -52,34 +52,7 @@ def wrongly_cleared(rule, facts):
     ]
 
 
-TOO_FEW_NEEDS = [
-    "companion/cpu-only",
-    "companion/other-cuda",
-    "cudnn/framework-mismatch",
-    "cudnn/older-than-build",
-    "extension/other-abi",
-    "extension/other-cuda",
-    "extension/other-torch",
-    "libraries/framework-cuda",
-    "libraries/overwritten",
-    "numpy/other-major",
-    "torch/cuda-unavailable",
-    "torch/mixed-libraries",
-    "triton/missing",
-    "triton/no-compiler",
-    "triton/overwritten",
-    "triton/ptxas-too-new",
-]
-"""These rules name fewer facts than they read."""
-
-
-@pytest.mark.parametrize(
-    "id",
-    [
-        pytest.param(id, marks=pytest.mark.xfail(id in TOO_FEW_NEEDS, reason="too few needs", strict=False))
-        for id in FAULTS
-    ],
-)
+@pytest.mark.parametrize("id", FAULTS)
 def test_a_fault_is_not_ruled_out_for_want_of_a_fact(id):
     assert wrongly_cleared(RULES[id], faulty(FAULTS[id])) == []
 

@@ -23,7 +23,7 @@ def _torch_has_cxx11_abi(case: Case) -> bool | None:
 @rule(
     "extension/other-abi",
     "A compiled package uses the other C++ ABI",
-    needs=["binaries"],
+    needs=["binaries", "torch.version", "packages_complete"],
     remedy="Install the wheel whose cxx11abi tag matches `torch.compiled_with_cxx11_abi()`.",
     symptoms=[
         Prediction(

@@ -11,7 +11,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "extension/other-cuda",
     "A compiled package was built with another CUDA",
-    needs=["binaries"],
+    needs=["binaries", "torch.version", "packages_complete"],
     remedy="Install the build for torch's CUDA, or rebuild the package against it.",
     symptoms=[
         Prediction(

@@ -10,7 +10,7 @@ from envaudit.rules.rule import Outcomes, rule
 @rule(
     "extension/other-torch",
     "A compiled package was built for another torch",
-    needs=["binaries"],
+    needs=["binaries", "torch.version", "packages_complete"],
     remedy="Install the build for this torch, or rebuild the package against it.",
     symptoms=[
         XFORMERS,

@@ -12,7 +12,7 @@ NO_HEADERS = Prediction.literal("fatal error: Python.h: No such file or director
 @rule(
     "triton/no-compiler",
     "triton cannot build its launcher",
-    needs=["live", "toolkit.c_compiler", "python.headers"],
+    needs=["live", "packages.triton", "toolkit.c_compiler", "python.headers"],
     remedy="Install gcc and Python's headers (on Debian and Ubuntu: build-essential and python3-dev).",
     symptoms=[
         NO_C_COMPILER,
