@@ -10,7 +10,7 @@ from envaudit.knowledge.derive import complete
 from envaudit.model.workload import Workload
 from envaudit.rules.case import Case
 from envaudit.rules.engine import all_rules, judge
-from tests.rules.faults import FAULTS, SOUND, faulty
+from tests.rules.faults import FAULTS, SOUND, faulty, libraries
 from tests.support import SHARED, environment, needs_shared
 
 KNOWLEDGE = api.load_knowledge()
@@ -60,15 +60,17 @@ def test_a_fault_is_not_ruled_out_for_want_of_a_fact(id):
 @needs_shared
 def test_nor_is_a_real_failure():
     snapshots = [json.loads(line)["environment"] for line in (SHARED / "cases/broken.jsonl").read_text().splitlines()]
-    found = [(rule, facts) for facts in snapshots for rule in RULES.values() if judge(rule, case_of(facts)).hits]
+    cases = [(facts, case_of(facts, expect_gpus=None)) for facts in snapshots]
+    found = [(rule, facts) for facts, case in cases for rule in RULES.values() if judge(rule, case).hits]
     assert len({rule.id for rule, _ in found}) >= 10
     assert {f"{rule.id} without {name}" for rule, facts in found for name in wrongly_cleared(rule, facts)} == set()
 
 
-def test_with_every_fact_known_no_rule_is_undecided():
-    case = case_of(SOUND | {"image": {}, "probe": []}, expect_gpus=1)
-    answers = [judge(rule, case) for rule in RULES.values()]
-    assert {each.rule.id: each.lacking() for each in answers if each.status == "undecided"} == {}
+def test_with_every_fact_known_a_rule_is_decided():
+    """But for one on a torch that is yet to be installed."""
+    files = libraries({"name": "libcudnn.so.9", "architectures": ["sm_80"]})
+    case = case_of(SOUND | files | {"cudnn": {"version": "9.1.0"}, "image": {}}, expect_gpus=1)
+    assert {id for id, rule in RULES.items() if judge(rule, case).status == "undecided"} <= {"torch/no-such-build"}
 
 
 @pytest.mark.parametrize("id", ["gpu/lost", "gpu/faulty", "gpu/unavailable", "gpu/hidden"])

@@ -121,7 +121,7 @@ def failing(text):
     return {"packages": {"torch": {"loads": False}}, "faults": [fault]}
 
 
-def test_a_pin_that_mends_an_entry_is_a_repair():
+def test_a_pin_that_fixes_an_entry_is_a_repair():
     found = finding(conda(), MKL)
     assert (found.severity, found.repairs) == ("warning", (Repair("install", "mkl<2024.1"),))
 

@@ -36,7 +36,7 @@ print(json.dumps(errors))
 
 
 @pytest.mark.parametrize("release", ["2.2", "2.7", "2.14"])
-def test_an_entry_foretells_its_error_exactly_where_torch_raises_it(release, tmp_path):
+def test_an_entry_predicts_its_error_exactly_where_torch_raises_it(release, tmp_path):
     python = installs.install(release) / "bin/python"
     command = [python, "-B", "-c", RUN_EACH, json.dumps(TRIGGERS)]
     done = subprocess.run(command, capture_output=True, text=True, check=True, cwd=tmp_path)

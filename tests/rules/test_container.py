@@ -186,7 +186,7 @@ def test_a_refusal_and_its_compat_are_one_finding():
 
 
 @pytest.mark.parametrize(
-    ("value", "mended"),
+    ("value", "corrected"),
     [
         ("", None),
         ("all", None),
@@ -195,9 +195,9 @@ def test_a_refusal_and_its_compat_are_one_finding():
         ("compute utility", "compute,utility"),
     ],
 )
-def test_driver_capabilities(value, mended):
+def test_driver_capabilities(value, corrected):
     finding = found(check({"NVIDIA_DRIVER_CAPABILITIES": value}), "host/container-capabilities")
-    assert (finding and finding.repairs[0].value) == mended
+    assert (finding and finding.repairs[0].value) == corrected
 
 
 @pytest.mark.parametrize(("value", "hides"), [("all", 0), ("0,1", 0), ("void", 1), ("", 1), ("none", 1), ("0,void", 1)])

@@ -72,7 +72,7 @@ def test_every_row_has_a_source_and_none_hides_another():
         (None, {"tensorflow": "2.3.0", "cudatoolkit": "10.2.89"}, CUDA, "Cannot dlopen some GPU libraries"),
     ],
 )
-def test_a_mismatch_warns_once_and_foretells_the_text(torch, packages, rule, text):
+def test_a_mismatch_warns_once_and_predicts_the_text(torch, packages, rule, text):
     (finding,) = findings(torch, packages)
     assert (finding.rule, finding.severity) == (rule, "warning")
     assert any(re.search(each.regex, text, re.I) for each in finding.predicts)

@@ -1,4 +1,4 @@
-"""A torch that was seen to import is not foretold to fail at import."""
+"""A torch that was seen to import is not predicted to fail at import."""
 
 import pytest
 

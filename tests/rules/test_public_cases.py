@@ -1,4 +1,4 @@
-"""Environments from public bug reports and training logs. A known shortfall must stay listed until it is mended."""
+"""Environments from public bug reports and training logs. A known shortfall must stay listed until it is fixed."""
 
 import json
 import re
@@ -27,9 +27,9 @@ def family(item):
 
 
 @each_case("broken")
-def test_the_cause_is_caught_foretold_and_explained(case):
-    grave = [each for each in findings(case) if RANK[each.severity] >= RANK[case["at_least"]]]
-    found = [each for each in grave if family(each) in case["families"]]
+def test_the_cause_is_caught_predicted_and_explained(case):
+    severe = [each for each in findings(case) if RANK[each.severity] >= RANK[case["at_least"]]]
+    found = [each for each in severe if family(each) in case["families"]]
     results = {"caught": bool(found)}
     if text := case.get("symptom"):
         patterns = [prediction.regex for each in found for prediction in each.predicts]

@@ -17,7 +17,7 @@ def check(env, **options):
     return api.check(env, knowledge=KNOWLEDGE, **options)
 
 
-def foretells(report, text):
+def predicts(report, text):
     texts = [each for finding in report.findings for each in finding.predicts]
     return any(re.search(each.regex, text, re.IGNORECASE) for each in texts)
 
@@ -328,10 +328,10 @@ BROKEN = [
 
 
 @pytest.mark.parametrize(("env", "alarm", "text"), BROKEN, ids=[row[1] for row in BROKEN])
-def test_each_fault_gives_one_finding_and_foretells_its_text(env, alarm, text):
+def test_each_fault_gives_one_finding_and_predicts_its_text(env, alarm, text):
     report = check(env)
     assert alarms(report) == [alarm]
-    assert foretells(report, text)
+    assert predicts(report, text)
     finding = report.findings[0]
     assert finding.evidence and finding.remedy and finding.sources and len(finding.predicts) <= 5
     assert all(re.search(each.regex, each.text, re.IGNORECASE) for each in finding.predicts)
@@ -358,11 +358,11 @@ def test_use_makes_an_error_only_of_what_is_certain():
 
 
 def test_torch_1_13_caps_the_target_that_it_asks_nvrtc_for():
-    assert not foretells(check(server("1.13.1+cu117", "RTX 4090")), "invalid value for --gpu-architecture")
+    assert not predicts(check(server("1.13.1+cu117", "RTX 4090")), "invalid value for --gpu-architecture")
 
 
 def test_cudnn_9_never_prints_mapping_error():
-    assert not foretells(check(server(gpu="RTX 5090")), "CUDNN_STATUS_MAPPING_ERROR")
+    assert not predicts(check(server(gpu="RTX 5090")), "CUDNN_STATUS_MAPPING_ERROR")
 
 
 def test_a_torch_for_other_gpus_warns_beside_an_nvidia_one():
@@ -492,7 +492,7 @@ def test_another_torch_brings_its_own_libraries_and_leaves_its_companions():
 
 
 def test_torch_2_1_has_its_own_words_for_a_missing_operator():
-    assert foretells(
+    assert predicts(
         check(beside("2.1.2+cu121", torchvision="0.17.2")), "ValueError: Could not find the operator torchvision::nms."
     )
 
@@ -532,4 +532,4 @@ def test_orin_may_run_other_ampere_kernels_of_any_cuda_13(cuda, driver, architec
 def test_a_cpu_build_needs_no_version_to_be_an_error():
     report = check(server({"accelerator": "cpu"}))
     assert alarms(report) == ["error torch/cpu-only"]
-    assert foretells(report, "RuntimeError: Distributed package doesn't have NCCL built in")
+    assert predicts(report, "RuntimeError: Distributed package doesn't have NCCL built in")

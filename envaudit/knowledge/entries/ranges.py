@@ -57,7 +57,7 @@ def _clauses(text: str) -> list[Clause] | None:
     if plus:
         return None if relation else [Clause(">=", bound)]
     if relation == "~=":
-        return [Clause(">=", bound), Clause("==", bound[:-1])] if bound[1:] else None
+        return [Clause(">=", bound), Clause("==", bound[:-1])] if len(bound) > 1 else None
     if post and relation in _ORDERS:
         return None
     if wildcard and relation in ("<=", ">"):

@@ -6,8 +6,7 @@ from envaudit.model.binaries import Extension
 from envaudit.model.findings import Repair
 from envaudit.model.versions import dotted, series
 from envaudit.rules.case import Case, GpuGroup, labels
-from envaudit.rules.common.coverage import served
-from envaudit.rules.common.gpu_kernels import NO_KERNEL_IMAGE, UNSUPPORTED_TOOLCHAIN
+from envaudit.rules.common.gpu_kernels import NO_KERNEL_IMAGE, UNSUPPORTED_TOOLCHAIN, served
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file
 
 SOURCES = [pytorch_file("torch/cuda/__init__.py"), pytorch_file("torch/utils/cpp_extension.py")]

@@ -54,6 +54,14 @@ def describe_build(case: Case) -> str:
     return f"{subject} built for {describe(names)}"
 
 
+def served(case: Case, capability: Series) -> bool | None:
+    """Can the build run on it? None where the variants disagree, or one of them is not known well enough."""
+    services = {service(variant, capability, case.matrices) for variant in case.build.variants}
+    if services == {Service.NONE}:
+        return False
+    return True if services and services <= {Service.CUBIN, Service.PTX} else None
+
+
 def unknown_cuda(case: Case) -> Outcomes:
     if any(not variant.cuda for variant in case.build.variants):
         yield Needs("the CUDA that torch was built with", listed=False)

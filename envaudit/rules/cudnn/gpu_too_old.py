@@ -2,8 +2,7 @@ from envaudit.knowledge.compatibility import cudnn_that_dropped
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case, labels
-from envaudit.rules.common.coverage import served
-from envaudit.rules.common.gpu_kernels import EXECUTION_FAILED, NO_KERNEL_IMAGE
+from envaudit.rules.common.gpu_kernels import EXECUTION_FAILED, NO_KERNEL_IMAGE, served
 from envaudit.rules.common.load_faults import CONVOLUTIONS
 from envaudit.rules.cudnn.common import ARCH_MISMATCH, TORCH_CUDNN_CHECK, dotted_version
 from envaudit.rules.rule import Hit, Outcomes, rule

@@ -1,9 +1,8 @@
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import dotted
 from envaudit.rules.case import Case, labels
-from envaudit.rules.common.coverage import served
 from envaudit.rules.common.driver import MINOR_COMPATIBILITY, describe_driver, supported_cuda
-from envaudit.rules.common.gpu_kernels import UNSUPPORTED_TOOLCHAIN, on_ptx_alone, unknown_cuda
+from envaudit.rules.common.gpu_kernels import UNSUPPORTED_TOOLCHAIN, on_ptx_alone, served, unknown_cuda
 from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 

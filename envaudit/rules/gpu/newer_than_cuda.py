@@ -4,8 +4,6 @@ from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted
 from envaudit.rules.case import Case, GpuGroup
 from envaudit.rules.common import gpu_kernels
-from envaudit.rules.common.coverage import served
-from envaudit.rules.common.gpu_kernels import CUBLAS_FAILED, EXECUTION_FAILED, NO_KERNEL_IMAGE, NVRTC
 from envaudit.rules.families import Trial
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_issue, rule
 
@@ -23,7 +21,7 @@ _ADA = (8, 9)
     needs=["torch.version", "gpus"],
     probe=Trial(("nvrtc", "fft"), on_gpu=True),
     remedy="Install a torch built with a CUDA that knows this GPU.",
-    symptoms=[NVRTC, CUFFT, CUBLAS_FAILED, INVALID_ARGUMENT],
+    symptoms=[gpu_kernels.NVRTC, CUFFT, gpu_kernels.CUBLAS_FAILED, INVALID_ARGUMENT],
     sources=[pytorch_issue(87595), pytorch_issue(88038), pytorch_issue(48200), pytorch_issue(18620)],
 )
 def newer_than_cuda(case: Case) -> Outcomes:
@@ -39,7 +37,7 @@ def newer_than_cuda(case: Case) -> Outcomes:
         return
     for gpu, capability in case.capabilities:
         unknown_to_cuda = all(capability > each.lowest_capability and not each.targets(capability) for each in toolkits)
-        if unknown_to_cuda and served(case, capability) is not False:
+        if unknown_to_cuda and gpu_kernels.served(case, capability) is not False:
             yield _newer_hit(case, gpu, capability, cudas[-1])
 
 
@@ -50,15 +48,15 @@ def _newer_hit(case: Case, gpu: GpuGroup, capability: Series, cuda: Series) -> H
         f"{case.torch_name} has CUDA {dotted(cuda)}" + (" at most" if not case.build.cuda else ""),
     ]
     if cuda < (10, 0):
-        predicts = [CUBLAS_FAILED, EXECUTION_FAILED, INVALID_ARGUMENT]
+        predicts = [gpu_kernels.CUBLAS_FAILED, gpu_kernels.EXECUTION_FAILED, INVALID_ARGUMENT]
     else:
-        predicts = [] if _caps_nvrtc_target(case, capability) else [NVRTC]
-    features = ["torchscript"] if NVRTC in predicts else []
+        predicts = [] if _caps_nvrtc_target(case, capability) else [gpu_kernels.NVRTC]
+    features = ["torchscript"] if gpu_kernels.NVRTC in predicts else []
     breaks_fft = capability == _ADA and case.env.host.os != "windows" and cuda >= (11, 0)
     if breaks_fft:
         predicts, features = [*predicts, CUFFT], [*features, "fft"]
     if not any(coverage(each.architectures or (), capability) == Coverage.CUBIN for each in case.build.variants):
-        predicts.append(NO_KERNEL_IMAGE)
+        predicts.append(gpu_kernels.NO_KERNEL_IMAGE)
     return Hit(
         "warning",
         f"The {gpu.label} is newer than this torch's CUDA {dotted(cuda)}",

@@ -4,7 +4,6 @@ from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series
 from envaudit.rules.case import Case, GpuGroup, labels
 from envaudit.rules.common import gpu_kernels
-from envaudit.rules.common.coverage import served
 from envaudit.rules.families import GPU_WORK
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
 
@@ -44,7 +43,7 @@ def no_kernels(case: Case) -> Outcomes:
         if not gpu.capability:
             if not _is_lost(case, gpu):  # which is an error already
                 yield Needs(f"the compute capability of the {gpu.label}")
-        elif (answer := served(case, gpu.capability)) is None:
+        elif (answer := gpu_kernels.served(case, gpu.capability)) is None:
             which = "which build of {} this is" if len(case.build.variants) > 1 else "the architectures of {}"
             yield Needs(which.format(case.torch_name) + f", for the {gpu.label}")
         elif not answer:

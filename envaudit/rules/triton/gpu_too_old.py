@@ -1,6 +1,6 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case, labels
-from envaudit.rules.common.coverage import served
+from envaudit.rules.common.gpu_kernels import served
 from envaudit.rules.rule import Outcomes, rule
 from envaudit.rules.triton.common import INDUCTOR_ERRORS, compiles_for_gpu, triton_hit
 

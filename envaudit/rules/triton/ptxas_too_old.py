@@ -2,7 +2,7 @@ from envaudit.model.architectures import sm
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, dotted, series
 from envaudit.rules.case import Case, labels
-from envaudit.rules.common.coverage import served
+from envaudit.rules.common.gpu_kernels import served
 from envaudit.rules.rule import Needs, Outcomes, rule
 from envaudit.rules.triton import ptxas
 from envaudit.rules.triton.common import triton_hit
