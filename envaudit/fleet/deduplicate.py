@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import marshal
 import sys
-import zlib
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -24,7 +21,7 @@ from envaudit.model.workload import Workload
 from envaudit.report.metrics import moment
 from envaudit.report.outline import place
 
-_CONFIGURATIONS_KEPT_UNPACKED = 400
+_CONFIGURATIONS_KEPT_DECODED = 400
 _MEMORY_STEP_MIB = 256
 """Like machines differ by a few MiB, which their kernels reserve."""
 
@@ -43,7 +40,7 @@ class NodeReport(NamedTuple):
     host: str
     environment: str | None
     configuration: bytes
-    """Packed: give it to `Census.subject`. Equal for nodes that are configured alike."""
+    """As JSON, which `Deduplicator.subject` reads. Equal for nodes that are configured alike."""
     source: str
     collected_at: str | None
     time: datetime | None
@@ -60,20 +57,20 @@ class Deduplicator:
         self.superseded = 0
         self.shared_names: set[str] = set()
         """Host names under which different GPUs were reported."""
-        self.subject = lru_cache(_CONFIGURATIONS_KEPT_UNPACKED)(_unpack)
+        self.subject = lru_cache(_CONFIGURATIONS_KEPT_DECODED)(_subject)
         self._known: dict[bytes, tuple[bytes, str | None]] = {}
 
     def add(self, source: str, item: Item) -> None:
         problem = item.problem
         if problem is None:
             try:
-                return self._keep(self._sighting(source, check_format(item.value)))
+                return self._keep(self._node_report(source, check_format(item.value)))
             except InputError as error:
                 problem = str(error)
         self.unreadable.append(Unreadable(source, problem))
         return None
 
-    def _sighting(self, source: str, stored: Json) -> NodeReport:
+    def _node_report(self, source: str, stored: Json) -> NodeReport:
         env = stored["environment"]
         host, collected_at = _take_text(env.get("host"), "name"), _take_text(env, "collected_at")
         time = moment(collected_at) if collected_at else None
@@ -86,15 +83,14 @@ class Deduplicator:
         return NodeReport(sys.intern(host or source), environment, configuration, source, collected_at, time, serial)
 
     def _configuration(self, parts: list[Any]) -> tuple[bytes, str | None]:
-        """marshal is many times faster than JSON, so it recognises repeats; sorted JSON decides what is equal."""
+        """The copy of its JSON that all like nodes share, and the environment's name."""
         try:
-            key = hashlib.sha256(marshal.dumps(parts)).digest()
-            if key not in self._known:
-                packed = zlib.compress(json.dumps(parts, sort_keys=True).encode(), 1)
-                self._known[key] = packed, place(self.subject(packed).environment)
-        except (ValueError, RecursionError):
+            text = json.dumps(parts, sort_keys=True).encode()
+            if text not in self._known:
+                self._known[text] = text, place(self.subject(text).environment)
+        except RecursionError:
             raise InputError("its JSON nests too deeply") from None
-        return self._known[key]
+        return self._known[text]
 
     def _keep(self, new: NodeReport) -> None:
         """A report with a credible date beats one without, and the later read wins a tie."""
@@ -107,12 +103,12 @@ class Deduplicator:
                 return
         self.newest[node] = new
 
-    def _recency(self, sighting: NodeReport) -> tuple[bool, float]:
-        return (sighting.time <= self.latest, sighting.time.timestamp()) if sighting.time else (False, 0)
+    def _recency(self, report: NodeReport) -> tuple[bool, float]:
+        return (report.time <= self.latest, report.time.timestamp()) if report.time else (False, 0)
 
 
-def _unpack(packed: bytes) -> Subject:
-    env, workload, expect_gpus = json.loads(zlib.decompress(packed))
+def _subject(configuration: bytes) -> Subject:
+    env, workload, expect_gpus = json.loads(configuration)
     return Subject(
         scrubbed(read_environment({"schema_version": SCHEMA_VERSION, "environment": env})),
         decode(Workload, workload, "workload"),
