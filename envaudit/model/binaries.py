@@ -102,7 +102,7 @@ class Binaries:
         kept = {name: each for name, each in self.packages.items() if name not in packages}
         if "torch" in packages:
             return Binaries({name: replace(each, loads=None) for name, each in kept.items()})
-        # A library is known by its wheel's name less the CUDA major, since twins write the same file.
+        # A library is known by its wheel's name less the CUDA major, since its CUDA variants write one file.
         wheels = {wheel_family(name) for name in packages}
 
         def replaced(library: Library | None) -> bool:
@@ -135,8 +135,8 @@ class Binaries:
         return self._keeping(libraries, faults).without(*changed)
 
     def _keeping(self, libraries: list[Library], faults: list[LoadFault]) -> Binaries:
-        mended = {each.package for each in self.faults} - {each.package for each in faults}
-        packages = {name: replace(each, loads=None) if name in mended else each for name, each in self.packages.items()}
+        fixed = {each.package for each in self.faults} - {each.package for each in faults}
+        packages = {name: replace(each, loads=None) if name in fixed else each for name, each in self.packages.items()}
         return Binaries(packages, tuple(libraries), tuple(faults))
 
 

@@ -40,7 +40,7 @@ class Comparison:
     a: Side
     b: Side
     differences: tuple[Difference, ...] = ()
-    """Those that change a finding first, the gravest leading."""
+    """Those that change a finding first, the most severe leading."""
     shared: tuple[Finding, ...] = ()
     """The findings that both sides have, in B's words."""
     policy: Policy = field(default_factory=Policy)

@@ -28,7 +28,7 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Repair:
-    """A step towards mending a finding that is not a free choice of versions."""
+    """A step towards fixing a finding that is not a free choice of versions."""
 
     action: Literal["install", "reinstall", "uninstall", "rebuild", "drop-path", "set", "unset", "manual"]
     subject: str

@@ -139,7 +139,7 @@ class Fleet:
     """How many nodes have each verdict."""
     hosts: int = 0
     causes: tuple[Cause, ...] = ()
-    """Gravest first, then widest."""
+    """Most severe first, then widest."""
     configurations: tuple[Configuration, ...] = ()
     """Worst first, then widest."""
     drift: tuple[Drift, ...] = ()

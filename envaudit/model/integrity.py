@@ -1,4 +1,4 @@
-"""What the installers' records, held against the disk, say of an environment."""
+"""What the installers' records, compared with the disk, say of an environment."""
 
 from __future__ import annotations
 

@@ -33,7 +33,7 @@ class Plan:
     remaining: tuple[str, ...] = ()
     """The rules that still give a warning or an error afterwards."""
     reason: str | None = None
-    """Why there is no plan, or none that mends every error."""
+    """Why there is no plan, or none that fixes every error."""
     held_back_by: tuple[str, ...] = ()
     """The `--keep` names without which there would be a plan."""
     alternative: tuple[Step, ...] = ()

@@ -19,7 +19,7 @@ FailOn = Literal["error", "warning", "never"]
 
 @dataclass(frozen=True)
 class Policy:
-    """What the user wants held against an environment, and what that means for the exit status."""
+    """What the user wants an environment judged on, and what that means for the exit status."""
 
     fail_on: FailOn = "error"
     strict: bool | None = None
@@ -55,7 +55,7 @@ class Report:
     environment: Environment
     verdict: Verdict
     findings: tuple[Finding, ...] = ()
-    """Gravest first."""
+    """Most severe first."""
     undecided: tuple[Undecided, ...] = ()
     ignored: tuple[Finding, ...] = ()
     """Findings that the policy set aside. They count towards nothing."""

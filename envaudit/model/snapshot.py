@@ -52,7 +52,7 @@ class Host:
     pci_gpus: Mapping[str, str] | None = None
     """NVIDIA GPUs on the PCI bus: each address, and the kernel driver that holds it (empty for none)."""
     variables: Mapping[str, str] | None = None
-    """The environment variables that bear on CUDA, of those that are set."""
+    """The environment variables that affect CUDA, of those that are set."""
 
 
 @dataclass(frozen=True)
@@ -167,7 +167,7 @@ class Toolkit:
 
 @dataclass(frozen=True)
 class Distribution:
-    """One installed copy of a package that bears on the audit."""
+    """One installed copy of a package that matters to the audit."""
 
     name: str
     version: str
