@@ -21,10 +21,10 @@ import atexit, builtins, json, sys, time
 spent, plain_import = [], builtins.__import__
 
 def timed(function):
-    def call(*arguments):
+    def call(*arguments, **named):
         start = time.process_time()
         try:
-            return function(*arguments)
+            return function(*arguments, **named)
         finally:
             spent.append(time.process_time() - start)
     return call

@@ -174,7 +174,8 @@ def check(
                 others.append(spec_target(spec, knowledge.matrices))
             except InputError as error:
                 notices.append(f"The plan was not held against the target {spec.name}: {error}")
-        report = replace(report, fix=plan_repair(env, report, knowledge, hosts, kept, installed, others))
+        plan = plan_repair(env, report, knowledge, hosts, keep=kept, installed=installed, others=others)
+        report = replace(report, fix=plan)
     return replace(report, notices=(*report.notices, *notices, *unknown_ignores(policy, knowledge)))
 
 

@@ -147,8 +147,8 @@ def nearest_first(candidates: Sequence[Candidate], case: Case) -> list[Candidate
 
     def distance(candidate: Candidate) -> tuple[object, ...]:
         version = candidate.release.torch
-        steps = abs(every.index(version[:2]) - here) + _INDEX_PENALTY * bool(candidate.index_url)
+        steps = abs(every.index(version[:2]) - here) + (_INDEX_PENALTY if candidate.index_url else 0)
         return version != current, steps, [-part for part in version], preference(candidate, supported)
 
-    worth = (each for each in candidates if each.release.torch in (current, last[each.release.torch[:2], each.cuda]))
-    return sorted(worth, key=distance)
+    tried = (each for each in candidates if each.release.torch in (current, last[each.release.torch[:2], each.cuda]))
+    return sorted(tried, key=distance)

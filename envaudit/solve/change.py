@@ -7,21 +7,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from envaudit.audit.merge import FindingKey
 from envaudit.audit.whatif import with_packages, without_packages
 from envaudit.knowledge.matrices import Matrices
-from envaudit.model.findings import Finding, Repair
+from envaudit.model.findings import Repair
 from envaudit.model.snapshot import Cudnn, Environment
 from envaudit.model.versions import dotted, numbers, public, requirement_name
 from envaudit.solve.builds import Candidate
 from envaudit.solve.packages import Pin
 
 VARIABLE_ACTIONS = ("drop-path", "set", "unset")
-Key = tuple[str, str | None]
-"""A finding, as it can be known again after a change: its rule and its package."""
-
-
-def key_of(finding: Finding) -> Key:
-    return finding.rule, finding.package
 
 
 class Change(NamedTuple):
@@ -31,16 +26,19 @@ class Change(NamedTuple):
     torch: Candidate | None = None
     repairs: tuple[Repair, ...] = ()
     driver: str | None = None
-    settles: Key | None = None
-    """The finding that this is taken to mend, where no snapshot can show a person's work or a new shell's variables."""
-    asked: bool = False
-    """It is part of a what-if, and mends nothing."""
+    assumed_fixed: FindingKey | None = None
+    """The finding that this counts as fixing, where no snapshot can show a person's work or a new shell's variables."""
+    from_what_if: bool = False
+    """It fixes nothing: the user asked for it."""
+
+    def subjects(self, *actions: str) -> list[str]:
+        """Of its repairs of these kinds."""
+        return [each.subject for each in self.repairs if each.action in actions]
 
     @property
     def packages(self) -> set[str]:
         """Those that it leaves at another version, or removes."""
-        changed = (each.subject for each in self.repairs if each.action in ("install", "uninstall"))
-        return {pin.name for pin in self.pins} | set(map(requirement_name, changed))
+        return {pin.name for pin in self.pins} | set(map(requirement_name, self.subjects("install", "uninstall")))
 
 
 def version_after(repair: Repair, env: Environment) -> str | None:
@@ -65,9 +63,17 @@ def installs(change: Change, env: Environment) -> dict[str, str]:
     return versions
 
 
+def versions_after(changes: Sequence[Change], env: Environment) -> dict[str, str | None]:
+    """Of the packages that these changes touch. None for one that is removed."""
+    versions: dict[str, str | None] = {}
+    for change in changes:
+        versions |= {**dict.fromkeys(uninstalls(change, env)), **installs(change, env)}
+    return versions
+
+
 def uninstalls(change: Change, env: Environment) -> list[str]:
     back = installs(change, env)
-    return [each.subject for each in change.repairs if each.action == "uninstall" and each.subject not in back]
+    return [name for name in change.subjects("uninstall") if name not in back]
 
 
 def variables_after(repairs: Sequence[Repair], env: Environment) -> dict[str, str]:
@@ -92,7 +98,7 @@ def apply(changes: Sequence[Change], env: Environment, matrices: Matrices) -> En
         if change.repairs:
             env = _after_repairs(change.repairs, env)
         versions = installs(change, before)
-        if not change.torch:  # the same torch once more: its files are mended, and what is known of it holds
+        if not change.torch:  # the same torch once more: its files are restored, and what is known of it holds
             versions.pop("torch", None)
         env = with_packages(without_packages(env, uninstalls(change, before)), versions, matrices)
     return replace(env, probe=None)

@@ -8,7 +8,7 @@ from envaudit.model.versions import dotted
 from envaudit.solve.builds import Candidate, Constraint, allowed
 
 
-def collision(candidates: Sequence[Candidate], constraints: Sequence[Constraint]) -> str | None:
+def describe_conflict(candidates: Sequence[Candidate], constraints: Sequence[Constraint]) -> str | None:
     """A sentence on a set of constraints that no build meets, and of which none can be left out."""
     if not candidates:
         return "No CUDA build of torch is published for this platform."
@@ -19,7 +19,7 @@ def collision(candidates: Sequence[Candidate], constraints: Sequence[Constraint]
         if not allowed(candidates, rest := [each for each in needed if each is not constraint]):
             needed = rest
     names = [each.name for each in needed]
-    if not needed[1:]:
+    if len(needed) == 1:
         return f"No published torch build suits {names[0].rstrip(',')}."
     spans = "; ".join(f"{each.name} takes {_span(allowed(candidates, [each]))}" for each in needed)
     packages = " or ".join(dict.fromkeys(each.package for each in needed if each.package))

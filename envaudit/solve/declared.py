@@ -9,7 +9,7 @@ from envaudit.model.snapshot import DECLARING_SOURCES, Environment
 from envaudit.model.versions import dotted, public, requirement_name
 from envaudit.solve.builds import Candidate
 from envaudit.solve.change import Change, uninstalls
-from envaudit.solve.installers import Installer
+from envaudit.solve.installer import Installer
 from envaudit.solve.packages import Pin
 from envaudit.solve.shell import under
 
@@ -28,9 +28,8 @@ def _listed_by(env: Environment, kind: str) -> bool:
 
 def lines_to_change(change: Change, installer: Installer) -> list[str]:
     if _listed_by(installer.env, "conda list's export"):
-        return under(
-            "In the environment that this list is of, run this and export it again:", installer.commands(change)
-        )
+        heading = "In the environment that this list is of, run this and export it again:"
+        return under(heading, installer.commands(change))
     lines = _edits(change, installer)
     if _listed_by(installer.env, "pip freeze"):
         lines += under("Or, in an environment that has these packages installed:", installer.commands(change))
@@ -46,10 +45,10 @@ def _edits(change: Change, installer: Installer) -> list[str]:
     if change.torch and _torch_came_with_base_image(env):
         return _base_image(change.torch, change.pins, env)
     wanted = {pin.name: str(pin) for pin in change.pins}
-    wanted |= {requirement_name(each.subject): each.subject for each in change.repairs if each.action == "install"}
+    wanted |= {requirement_name(each): each for each in change.subjects("install")}
     lines = [f"{_place(name, env)} {requirement}" for name, requirement in wanted.items()]
     lines += [f"{_place(name, env)} remove {name}" for name in uninstalls(change, env)]
-    lines += [_rebuild(each.subject, installer) for each in change.repairs if each.action == "rebuild"]
+    lines += [_rebuild(name, installer) for name in change.subjects("rebuild")]
     lines += _indexes(change.pins, env)
     if change.torch and not change.torch.index_url:
         lines.append("This build is PyPI's default: remove any index of PyTorch's.")

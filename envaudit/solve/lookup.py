@@ -20,9 +20,9 @@ from envaudit.rules.case import Case
 from envaudit.rules.common.driver import supported_cuda
 from envaudit.solve.builds import Candidate, Constraint, allowed, host_constraints, installed, preference, published
 from envaudit.solve.change import Change
-from envaudit.solve.conflict import collision
+from envaudit.solve.conflict import describe_conflict
 from envaudit.solve.drivers import drivers_to_try
-from envaudit.solve.installers import Installer
+from envaudit.solve.installer import Installer
 from envaudit.solve.packages import Pin, follower_pin, followers
 
 
@@ -38,7 +38,7 @@ def look_up(env: Environment, knowledge: Knowledge, targets: Sequence[Target] = 
     hosts = [replace(host, host=replace(host.host, machine=host.host.machine or machine)) for host in hosts]
     cases = [Case(complete(host, knowledge.matrices), knowledge, Workload()) for host in hosts]
     case = cases[0]
-    for gpu in (gpu for each in cases for gpu in each.gpus if not gpu.capability):
+    if gpu := next((gpu for each in cases for gpu in each.gpus if not gpu.capability), None):
         raise InputError(f"the capability of the {gpu.label} is not known: name it with --gpu, as in --gpu 8.6")
     candidates, constraints = published(case), host_constraints(cases) + _asked_for(torch, case)
     builds = _best_first(allowed(candidates, constraints), case)
@@ -52,7 +52,7 @@ def look_up(env: Environment, knowledge: Knowledge, targets: Sequence[Target] = 
         builds=tuple(_offer(each, case) for each in builds),
         install=tuple(_install(builds[0], _where_to_install(builds[0], env, case))) if builds else (),
         upgrades=_upgrades(allowed(candidates, [each for each in constraints if not each.is_driver]), builds, cases),
-        reason=collision(candidates, constraints),
+        reason=describe_conflict(candidates, constraints),
         matrices_date=knowledge.matrices.date,
     )
 
@@ -108,10 +108,11 @@ def _install(candidate: Candidate, case: Case) -> list[str]:
         Pin("torch", candidate.version, candidate.index_url),
         *(follower_pin(case, name, candidate) for name in names),
     ]
-    extra = ["numpy<2"] * ("numpy" in _offer(candidate, case).pairs_with)
     installer = Installer(case)
     lines = installer.commands(Change(tuple(filter(None, pins)), candidate))
-    return lines + installer.commands(Change(repairs=tuple(Repair("install", each) for each in extra)))
+    if "numpy" in _offer(candidate, case).pairs_with:
+        lines += installer.commands(Change(repairs=(Repair("install", "numpy<2"),)))
+    return lines
 
 
 def _upgrades(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from envaudit.knowledge.packages import FOLLOWERS, TAGGED
 from envaudit.knowledge.torch import Companion, release_numbers
@@ -14,6 +14,9 @@ from envaudit.model.versions import cuda_tag, is_prerelease, normalise, numbers,
 from envaudit.rules.case import Case
 from envaudit.rules.common.pairing import pairing
 from envaudit.solve.builds import Candidate, Constraint
+
+if TYPE_CHECKING:
+    from packaging.specifiers import SpecifierSet
 
 _FIRST_TAGGED_TORCHAUDIO = (0, 10)
 
@@ -34,8 +37,20 @@ class _Demand(NamedTuple):
 
     asker: str
     name: str
-    text: str
-    accepts: Callable[[str], bool]
+    specifier: SpecifierSet
+
+    @property
+    def text(self) -> str:
+        return f"{self.name}{self.specifier}"
+
+    def accepts(self, version: str | None) -> bool:
+        try:
+            return bool(version and self.specifier.contains(version, prereleases=True))
+        except ValueError:  # no version that pip could read
+            return False
+
+    def allows(self, torch: Candidate) -> bool:
+        return self.accepts(torch.version)
 
 
 def follower_pin(case: Case, name: str, torch: Candidate) -> Pin | None:
@@ -88,44 +103,42 @@ def package_constraints(case: Case, keep: Collection[str]) -> list[Constraint]:
         constraints.append(Constraint("torch.compile", lambda each: each.release.torch >= (2, 0)))
     moving = [name for name in followers(case) if name not in keep]
     for name in moving:
-        constraints.append(Constraint(name, _has_release(case, name), package=name))
+        constraints.append(Constraint(name, partial(_has_release, case, name), package=name))
     demands = [each for each in _demands(env, ["torch"], moving) if each.text != "torch"]
     for each in demands:
-        constraints.append(Constraint(f"{each.asker}, which requires {each.text},", _meets(each), package=each.asker))
+        constraints.append(Constraint(f"{each.asker}, which requires {each.text},", each.allows, package=each.asker))
     stated = {each.asker for each in demands}
     for name in case.matrices.companions.packages.keys() & env.packages.keys() - {*moving, *stated}:
         if (found := pairing(case, name)) and found.row:
-            constraints.append(
-                Constraint(f"{name} {env.packages[name]}", _accepted_by(found.row.accepts), package=name)
-            )
+            constraints.append(Constraint(f"{name} {env.packages[name]}", partial(_pairs, found.row), package=name))
     if "triton" in keep:
         kept = release_numbers(env.packages.get("triton"))
         constraints.append(Constraint("the kept triton", lambda each: release_numbers(each.release.triton) == kept))
     return constraints
 
 
-def _has_release(case: Case, name: str) -> Callable[[Candidate], bool]:
-    return lambda each: bool(case.matrices.companions.paired_with(name, each.release.torch))
+def _has_release(case: Case, name: str, torch: Candidate) -> bool:
+    return bool(case.matrices.companions.paired_with(name, torch.release.torch))
 
 
-def _accepted_by(accepts: Callable[[tuple[int, ...]], bool]) -> Callable[[Candidate], bool]:
-    return lambda each: accepts(each.release.torch)
+def _pairs(row: Companion, torch: Candidate) -> bool:
+    return row.accepts(torch.release.torch)
 
 
 def lost_requirements(
-    env: Environment, versions: Mapping[str, str | None], but_from: Collection[str]
+    env: Environment, versions: Mapping[str, str | None], except_from: Collection[str]
 ) -> list[tuple[str, str]]:
     """Who requires what, has it today, and would lose it to these versions. None is a package's removal."""
     today = {**env.packages, **({"torch": env.torch.version} if env.torch.version else {})}
     changed = [name for name, version in versions.items() if today.get(name, version) != version]
     return [
         (each.asker, each.text)
-        for each in _demands(env, changed, but_from)
-        if each.accepts(today[each.name]) and not each.accepts(versions[each.name] or "")
+        for each in _demands(env, changed, except_from)
+        if each.accepts(today[each.name]) and not each.accepts(versions[each.name])
     ]
 
 
-def _demands(env: Environment, names: Collection[str], but_from: Collection[str]) -> Iterator[_Demand]:
+def _demands(env: Environment, names: Collection[str], except_from: Collection[str]) -> Iterator[_Demand]:
     requires = [
         *((each.name, each.requires) for each in env.distributions if not each.shadowed),
         *env.constraints.items(),
@@ -133,7 +146,7 @@ def _demands(env: Environment, names: Collection[str], but_from: Collection[str]
     wanted = [
         (asker, text)
         for asker, texts in requires
-        if asker not in but_from
+        if asker not in except_from
         for text in texts
         if requirement_name(text) in names and "extra" not in text
     ]
@@ -150,19 +163,4 @@ def _demands(env: Environment, names: Collection[str], but_from: Collection[str]
         except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
             continue  # pip would not have installed it
         if applies:
-            name, wants = normalise(requirement.name), requirement.specifier
-            yield _Demand(asker, name, f"{name}{wants}", _safely(partial(wants.contains, prereleases=True)))
-
-
-def _safely(contains: Callable[[str], bool]) -> Callable[[str], bool]:
-    def accepts(version: str) -> bool:
-        try:
-            return bool(version) and contains(version)
-        except ValueError:  # no version that pip could read
-            return False
-
-    return accepts
-
-
-def _meets(demand: _Demand) -> Callable[[Candidate], bool]:
-    return lambda each: demand.accepts(each.version)
+            yield _Demand(asker, normalise(requirement.name), requirement.specifier)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from envaudit.audit import audit
+from envaudit.audit.merge import key_of
 from envaudit.audit.whatif import on_target
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.derive import complete
@@ -19,9 +19,8 @@ from envaudit.model.snapshot import Driver, Environment, Target
 from envaudit.rules.case import Case
 from envaudit.rules.engine import declared, may_repair
 from envaudit.solve import builds
-from envaudit.solve.asked import honours
 from envaudit.solve.builds import Candidate, Constraint
-from envaudit.solve.change import VARIABLE_ACTIONS, Change, apply, installs, key_of
+from envaudit.solve.change import VARIABLE_ACTIONS, Change, apply, installs
 from envaudit.solve.drivers import drivers_to_try, needs_new_driver
 from envaudit.solve.packages import (
     Pin,
@@ -31,6 +30,7 @@ from envaudit.solve.packages import (
     package_constraints,
     unlisted_follower_pin,
 )
+from envaudit.solve.what_if import honours
 
 MAX_BUILDS_TRIED = 12
 """Of those that every constraint allows, nearest first. A fault that so many builds share is not the build's."""
@@ -45,58 +45,57 @@ class Outcome(NamedTuple):
     left: tuple[Finding, ...]
     undecided: tuple[Undecided, ...]
 
+    @property
+    def rules(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(each.rule for each in self.left))
 
+
+@dataclass(kw_only=True)
 class Search:
-    """One environment, on all its targets at once.
+    """One environment, on all its targets at once. `report` is its audit."""
 
-    `installed` is what is there today, where `env` is a what-if. `as_asked` leaves the what-if as it is.
-    `others` run this software too, as the audited host does, and are no targets. `sparing` tries only builds for them.
-    """
+    env: Environment
+    report: Report
+    knowledge: Knowledge
+    targets: Sequence[Target]
+    keep: Collection[str]
+    installed: Environment
+    """What is there today, where `env` is a what-if."""
+    others: Sequence[Target]
+    """Machines that run this software too, and are no targets."""
+    keeps_what_if: bool = True
+    suits_others: bool = False
+    """Whether only builds that also run on `others` are tried."""
 
-    def __init__(
-        self,
-        env: Environment,
-        report: Report,
-        knowledge: Knowledge,
-        targets: Sequence[Target],
-        keep: Collection[str],
-        installed: Environment,
-        others: Sequence[Target],
-        *,
-        as_asked: bool = True,
-        sparing: bool = False,
-    ) -> None:
-        self.env, self.report, self.knowledge, self.targets, self.keep = env, report, knowledge, targets, keep
-        hosts = [on_target(env, target) for target in targets] or [env]
-        self.cases = [Case(complete(host, knowledge.matrices), knowledge, report.workload) for host in hosts]
+    def __post_init__(self) -> None:
+        self.cases = self._cases(self.env, self.targets)
         self.case = self.cases[0]
-        self.installed, self.as_asked, self.sparing = installed, as_asked, sparing
-        unjudged = targets and not any(target.own for target in targets) and (env.gpus or env.driver.version)
-        self.others = [Target("the audited host", own=True), *others] if unjudged else list(others)
-        self.found = tuple(each for each in report.findings if each.severity != "note")
-        self._known = {key_of(each) for each in self.found}
-        self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found, report.undecided)}
+        self.found = tuple(each for each in self.report.findings if each.severity != "note")
+        self._known = set(map(key_of, self.found))
+        self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found, self.report.undecided)}
+
+    def _cases(self, env: Environment, targets: Sequence[Target]) -> list[Case]:
+        hosts = [on_target(env, target) for target in targets] or [env]
+        return [Case(complete(host, self.knowledge.matrices), self.knowledge, self.report.workload) for host in hosts]
 
     @cached_property
     def other_cases(self) -> list[Case]:
-        hosts = (on_target(self.env, target) for target in self.others)
-        return [Case(complete(host, self.knowledge.matrices), self.knowledge, self.report.workload) for host in hosts]
+        return self._cases(self.env, self.others) if self.others else []
 
     @cached_property
     def installed_case(self) -> Case:
         """What the commands start from."""
-        if self.installed is self.env:
-            return self.case
-        env = on_target(self.installed, self.targets[0]) if self.targets else self.installed
-        return Case(complete(env, self.knowledge.matrices), self.knowledge, self.report.workload)
+        return self.case if self.installed is self.env else self._cases(self.installed, self.targets[:1])[0]
 
-    def judge(self, changes: tuple[Change, ...]) -> Outcome:
-        """By the same rules as the environment itself."""
+    def audit(self, env: Environment, targets: Sequence[Target]) -> Report:
+        """By the same rules, workload and policy as the environment itself."""
+        return audit(env, self.knowledge, self.report.workload, self.report.policy, targets)
+
+    def outcome(self, changes: tuple[Change, ...]) -> Outcome:
         if changes not in self._outcomes:
-            env = apply(changes, self.env, self.knowledge.matrices)
-            after = audit(env, self.knowledge, self.report.workload, self.report.policy, self._targets_after(changes))
-            settled = {change.settles for change in changes}
-            left = (each for each in after.findings if each.severity != "note" and key_of(each) not in settled)
+            after = self.audit(apply(changes, self.env, self.knowledge.matrices), self._targets_after(changes))
+            fixed = {change.assumed_fixed for change in changes}
+            left = (each for each in after.findings if each.severity != "note" and key_of(each) not in fixed)
             self._outcomes[changes] = Outcome(changes, tuple(left), after.undecided)
         return self._outcomes[changes]
 
@@ -111,55 +110,52 @@ class Search:
         ]
 
     def blockers(self, outcome: Outcome, lenient: bool = False) -> list[Finding]:
-        """Errors, new warnings, and unless `lenient` the warnings that some change could be expected to mend."""
-        return [
-            each
-            for each in outcome.left
-            if each.severity == "error"
-            or (
-                declared(each.rule).repaired_by
-                and (key_of(each) not in self._known or (not lenient and bool(each.package or each.repairs)))
-            )
-        ]
+        """Errors, new warnings, and unless `lenient` the warnings that some change could be expected to fix."""
 
-    def mend(self, start: tuple[Change, ...] = (), by_toolkit: bool = True) -> Outcome:
-        """`start`, and then whatever mends a finding short of changing torch or the driver."""
-        outcome = self.judge(start)
+        def blocks(warning: Finding) -> bool:
+            expected = not lenient and bool(warning.package or warning.repairs)
+            return bool(declared(warning.rule).repaired_by) and (expected or key_of(warning) not in self._known)
+
+        return [each for each in outcome.left if each.severity == "error" or blocks(each)]
+
+    def repair(self, *start: Change, by_toolkit: bool = True) -> Outcome:
+        """`start`, and then whatever fixes a finding short of changing torch or the driver."""
+        outcome = self.outcome(start)
         torch = next((change.torch for change in start if change.torch), None)
         for _ in range(MAX_ROUNDS):
             wanted = [each for each in outcome.left if by_toolkit or not may_repair("toolkit", each)]
             more: list[Change] = []
             for change in filter(None, (self._change_for(each, torch, outcome.changes) for each in wanted)):
-                # One change to a package at a time: it may mend the package's other faults, and a second would undo it.
+                # One change to a package at a time: it may fix the package's other faults, and a second would undo it.
                 if change not in more and all(self._touched(change).isdisjoint(self._touched(each)) for each in more):
                     more.append(change)
             if not more:
                 break
-            outcome = self.judge((*outcome.changes, *more))
+            outcome = self.outcome((*outcome.changes, *more))
         return outcome
 
     def _touched(self, change: Change) -> set[str]:
         return change.packages | installs(change, self.env).keys()
 
     def _change_for(self, finding: Finding, torch: Candidate | None, made: Sequence[Change]) -> Change | None:
-        """The first way of mending it that is allowed and has not been tried."""
+        """The first way of fixing it that is allowed and has not been tried."""
         done = {pin for change in made for pin in change.pins}
         moved = {name for change in made for name in change.packages}
-        for change in self._ways(finding, torch):
-            if any(each.action == "rebuild" and each.subject in moved for each in change.repairs):
+        for change in self._possible_changes(finding, torch):
+            if moved.intersection(change.subjects("rebuild")):
                 continue  # that would bring the old release back
-            if self.as_asked and not honours(change, self.env):
+            if self.keeps_what_if and not honours(change, self.env):
                 continue
             if change not in made and done.isdisjoint(change.pins) and change.packages.isdisjoint(self.keep):
                 return change
         return None
 
-    def _ways(self, finding: Finding, torch: Candidate | None) -> Iterator[Change]:
+    def _possible_changes(self, finding: Finding, torch: Candidate | None) -> Iterator[Change]:
         package, repairs = finding.package, finding.repairs
         rebuilds = any(each.action == "rebuild" for each in repairs)
         if repairs and not (rebuilds and package in FOLLOWERS):
             unseen = any(each.action in (*VARIABLE_ACTIONS, "manual") for each in repairs)
-            yield Change(repairs=repairs, settles=key_of(finding) if unseen else None)
+            yield Change(repairs=repairs, assumed_fixed=key_of(finding) if unseen else None)
         if not package or not may_repair("release", finding):
             return
         if package in FOLLOWERS:
@@ -172,7 +168,7 @@ class Search:
             yield Change(repairs=(Repair("rebuild", package),))
 
     def constraints(self) -> list[Constraint]:
-        machines = [*self.cases, *self.other_cases] if self.sparing else self.cases
+        machines = [*self.cases, *self.other_cases] if self.suits_others else self.cases
         return [*builds.host_constraints(machines), *package_constraints(self.case, self.keep)]
 
     def candidates(self) -> list[Candidate]:
@@ -188,59 +184,59 @@ class Search:
             return [each.from_pytorch_index() for each in published]
         return published
 
-    def to_build(self, candidate: Candidate) -> Change:
+    def switch_to(self, candidate: Candidate) -> Change:
         names = (name for name in followers(self.case) if name not in self.keep)
         pins = (follower_pin(self.case, name, candidate) for name in names)
         return Change((Pin("torch", candidate.version, candidate.index_url), *filter(None, pins)), candidate)
 
     def _nearest(self, constraints: Sequence[Constraint]) -> list[Candidate]:
         allowed = builds.allowed(self.candidates(), constraints)
-        if self.as_asked and self.env.what_if:
-            allowed = [each for each in allowed if honours(self.to_build(each), self.env)]
+        if self.keeps_what_if and self.env.what_if:
+            allowed = [each for each in allowed if honours(self.switch_to(each), self.env)]
         return builds.nearest_first(allowed, self.case)[:MAX_BUILDS_TRIED]
 
     def nearest_miss(self) -> Outcome | None:
         """The nearest other build that every constraint allows, and what stands in its way all the same."""
         others = (each for each in self._nearest(self.constraints()) if each != builds.installed(self.case))
-        return next((self.mend((self.to_build(each),)) for each in others), None)
+        return next((self.repair(self.switch_to(each)) for each in others), None)
 
     def with_this_driver(self) -> Iterator[Outcome]:
         """From the smallest change to the largest. Another build of the same torch comes before a new toolkit."""
-        yield self.mend(by_toolkit=False)
+        yield self.repair(by_toolkit=False)
         if not (self.case.build.variants or self.case.env.torch.version or self.case.is_absent("torch")):
-            yield self.mend()
+            yield self.repair()
             return
         nearest = self._nearest(self.constraints())
         if any(may_repair("toolkit", each) for each in self.found):
             same = (each for each in nearest if each.release == self.case.build.release)
-            yield from (self.mend((self.to_build(each),), by_toolkit=False) for each in same)
-            yield self.mend()
-        yield from (self.mend((self.to_build(each),)) for each in nearest)
+            yield from (self.repair(self.switch_to(each), by_toolkit=False) for each in same)
+            yield self.repair()
+        yield from (self.repair(self.switch_to(each)) for each in nearest)
 
     def with_another_driver(self, same_torch_only: bool = False) -> Iterator[Outcome]:
         if "driver" in self.keep:
             return
         for branch in drivers_to_try(self.cases, self.case.build.cuda):
-            yield self.mend((Change(driver=str(branch)),))
+            yield self.repair(Change(driver=str(branch)))
         others = [] if same_torch_only else self._nearest([each for each in self.constraints() if not each.is_driver])
         for candidate in others:
-            for branch in islice(drivers_to_try(self.cases, candidate.cuda), 1):
-                yield self.mend((Change(driver=str(branch)), self.to_build(candidate)))
+            for branch in drivers_to_try(self.cases, candidate.cuda)[:1]:
+                yield self.repair(Change(driver=str(branch)), self.switch_to(candidate))
 
     def best(self, outcomes: Iterable[Outcome]) -> Outcome | None:
         """The first that leaves nothing in the way and breaks no other package's requirement; failing that, the first
         that leaves fewest of the old warnings, and nothing else.
         """
-        fair = None
+        fallback = None
         for outcome in outcomes:
             if not self.blockers(outcome) and not self._breaks_requirements(outcome):
                 return self.pruned(outcome)
             if self.blockers(outcome, lenient=True):
                 continue
-            better = fair and len(self.blockers(outcome)) < len(self.blockers(fair))
-            if fair is None or (better and not self._breaks_requirements(outcome)):
-                fair = outcome
-        return self.pruned(fair) if fair else None
+            better = fallback and len(self.blockers(outcome)) < len(self.blockers(fallback))
+            if fallback is None or (better and not self._breaks_requirements(outcome)):
+                fallback = outcome
+        return self.pruned(fallback) if fallback else None
 
     def _breaks_requirements(self, outcome: Outcome) -> bool:
         versions = {name: version for each in outcome.changes for name, version in installs(each, self.env).items()}
@@ -248,11 +244,12 @@ class Search:
 
     def pruned(self, outcome: Outcome) -> Outcome:
         """Without any change that another has made needless."""
-        left = {key_of(each) for each in outcome.left}
-        for change in outcome.changes[::-1] if outcome.changes[1:] else ():
-            shorter = self.judge(tuple(each for each in outcome.changes if each != change))
-            if {key_of(each) for each in shorter.left} <= left and len(self.blockers(shorter)) <= len(
-                self.blockers(outcome)
-            ):
+        if len(outcome.changes) < 2:
+            return outcome
+        left = set(map(key_of, outcome.left))
+        for change in reversed(outcome.changes):
+            shorter = self.outcome(tuple(each for each in outcome.changes if each != change))
+            nothing_new = left.issuperset(map(key_of, shorter.left))
+            if nothing_new and len(self.blockers(shorter)) <= len(self.blockers(outcome)):
                 outcome = shorter
         return outcome

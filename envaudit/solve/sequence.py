@@ -20,6 +20,8 @@ class Action(NamedTuple):
     """For an install: a command that downloads all that it needs, and changes nothing."""
     fetched: str | None = None
     """What to run in place of `line`, once `fetch` has filled `DOWNLOADS`."""
+    prepares: bool = False
+    """It comes before the step's other commands, on a line of its own."""
 
     @property
     def by_hand(self) -> bool:

@@ -33,11 +33,8 @@ def quote(word: str, windows: bool = False) -> str:
         return shlex.quote(word)
     # On one line, and with nothing in it that a terminal acts on.
     data = os.fsencode(word) if not re.search("[\ud800-\udc7f\udd00-\udfff]", word) else word.encode("utf-8", "replace")
-    return (
-        "$'"
-        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in data)
-        + "'"
-    )
+    escaped = "".join(chr(byte) if 32 <= byte < 127 and byte not in b"'\\" else f"\\x{byte:02x}" for byte in data)
+    return f"$'{escaped}'"
 
 
 def command(words: Iterable[str], windows: bool = False) -> str:
@@ -63,7 +60,7 @@ def _string(value: str) -> str:
 
 def chained(commands: Sequence[str], windows: bool = False) -> list[str]:
     """As one command that stops at the first failure; for a single one, itself."""
-    if not commands[1:]:
+    if len(commands) < 2:
         return list(commands)
     if windows:  # Windows PowerShell has no `&&`
         return ["\n".join([commands[0], *(f"if ($LASTEXITCODE -eq 0) {{ {each} }}" for each in commands[1:])])]

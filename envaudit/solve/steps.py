@@ -11,15 +11,15 @@ from envaudit.model.snapshot import BUILT_SOURCES
 from envaudit.model.versions import dotted, is_prerelease
 from envaudit.rules.case import Case
 from envaudit.solve import variables
-from envaudit.solve.asked import with_what_if
 from envaudit.solve.builds import is_private
 from envaudit.solve.change import VARIABLE_ACTIONS, Change, installs, uninstalls, variables_after
 from envaudit.solve.declared import is_declared, lines_to_change
 from envaudit.solve.drivers import last_driver, needs_new_driver
-from envaudit.solve.installers import Installer
+from envaudit.solve.installer import Installer
 from envaudit.solve.packages import followers
 from envaudit.solve.search import Search
 from envaudit.solve.shell import comment, under
+from envaudit.solve.what_if import with_what_if
 
 _NOT_A_WHEEL = {
     "ngc": "This replaces NVIDIA's own torch, which its image is built around. Prefer another release of that image.",
@@ -54,7 +54,7 @@ def steps_of(changes: Sequence[Change], search: Search, plain: bool = False) -> 
 def _order(change: Change) -> tuple[bool, ...]:
     actions = {each.action for each in change.repairs}
     is_torch = any(pin.name == "torch" for pin in change.pins)
-    removes = change.asked and actions == {"uninstall"}  # afterwards, it could take the new files along
+    removes = change.from_what_if and actions == {"uninstall"}  # afterwards, it could take the new files along
     return not (change.driver or actions == {"manual"}), not removes, not is_torch, "rebuild" in actions
 
 
@@ -63,15 +63,16 @@ def _summary(change: Change) -> str:
         return f"Install driver {change.driver}"
     if change.pins:
         cuda = f" (CUDA {dotted(change.torch.cuda)})" if change.torch and change.torch.cuda else ""
-        return "Install " + ", ".join(f"{pin.name} {pin.version}{cuda * (pin.name == 'torch')}" for pin in change.pins)
-    words = {"drop-path": "take {value} out of {subject}", "manual": "{subject}"}
-    parts = [words.get(each.action, "{action} {subject}").format(**vars(each)) for each in change.repairs]
+        pins = (f"{pin.name} {pin.version}{cuda if pin.name == 'torch' else ''}" for pin in change.pins)
+        return f"Install {', '.join(pins)}"
+    templates = {"drop-path": "take {value} out of {subject}", "manual": "{subject}"}
+    parts = [templates.get(each.action, "{action} {subject}").format(**vars(each)) for each in change.repairs]
     text = ", ".join(parts)
     return text[:1].upper() + text[1:]
 
 
 def _driver_needed(change: Change, cases: Sequence[Case]) -> list[str]:
-    """Where a driver is not known, the plan could not be held against it."""
+    """Where a driver is not known, the plan could not be compared with it."""
     toolkit = cases[0].matrices.cuda.get(change.torch.cuda) if change.torch else None
     if not toolkit or all(case.driver_cuda for case in cases):
         return []
@@ -99,18 +100,18 @@ def _driver_lines(branch: str, cases: Sequence[Case]) -> list[str]:
     changed = [case for case in cases if needs_new_driver(case, int(branch))]
     last = last_driver(changed)
     which = branch + ("" if last == int(branch) else f" or newer (up to {last})" if last else " or newer")
-    names = ", ".join(case.env.target or "" for case in changed) if cases[1:] else ""
+    names = ", ".join(case.env.target or "" for case in changed) if len(cases) > 1 else ""
     where = " on Windows, not inside WSL," if cases[0].env.host.os == "wsl" else f" on {names}" if names else ""
-    models = (case.matrices.gpus.find(gpu.name) for case in changed for gpu in case.gpus)
-    if all(model and model.kind == "jetson" for model in [*models] or [None]):
+    models = [case.matrices.gpus.find(gpu.name) for case in changed for gpu in case.gpus]
+    if models and all(model and model.kind == "jetson" for model in models):
         return [comment(f"A Jetson's driver comes with JetPack: flash one that has driver {which}.")]
     return [comment(f"As administrator, install NVIDIA driver {which}{where} and reboot.")]
 
 
 def _lines(change: Change, so_far: Sequence[Repair], installer: Installer) -> list[str]:
     env = installer.env
-    manual = [comment(each.subject) for each in change.repairs if each.action == "manual"]
-    names = dict.fromkeys(each.subject for each in change.repairs if each.action in VARIABLE_ACTIONS)
+    manual = list(map(comment, change.subjects("manual")))
+    names = change.subjects(*VARIABLE_ACTIONS)
     values = {name: variables_after(so_far, env).get(name) for name in names}
     if is_declared(env):
         write = variables.for_dockerfile if env.source == "dockerfile" else variables.for_person

@@ -1,40 +1,33 @@
-"""What works today and would not after a plan: on a target, on the audited host, or in another package's eyes."""
+"""What works today and would not after a plan: on a target, on another machine, or in a package's requirements."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from envaudit.audit import audit
+from envaudit.audit.merge import key_of
 from envaudit.knowledge.packages import comes_with_torch
 from envaudit.model.findings import RANK, Finding
-from envaudit.solve.asked import with_what_if
-from envaudit.solve.change import Change, apply, installs, key_of, uninstalls
+from envaudit.solve.change import Change, apply, versions_after
 from envaudit.solve.packages import lost_requirements
 from envaudit.solve.search import Outcome, Search
+from envaudit.solve.what_if import with_what_if
 
 
-def harm(search: Search, outcome: Outcome) -> list[str]:
+def regressions(search: Search, outcome: Outcome) -> list[str]:
     """A sentence for each."""
     changes = with_what_if(outcome.changes, search.case, search.installed)
-    return [*_to_targets(search, outcome), *to_others(search, outcome), *_to_packages(search, changes)]
-
-
-def _to_targets(search: Search, outcome: Outcome) -> list[str]:
     new = _new(search.found, outcome.left, [target.name for target in search.targets])
-    return [_sentence(each, f"on {', '.join(each.targets)}" if each.targets else "") for each in new]
+    on_targets = [_sentence(each, f"on {', '.join(each.targets)}" if each.targets else "") for each in new]
+    return [*on_targets, *regressions_elsewhere(search, outcome), *_broken_requirements(search, changes)]
 
 
-def to_others(search: Search, outcome: Outcome) -> list[str]:
-    """To the machines that this audit left out."""
+def regressions_elsewhere(search: Search, outcome: Outcome) -> list[str]:
+    """On the machines that this audit left out."""
     if not search.others or not (outcome.changes or search.env.what_if):
         return []
-    knowledge, report, sentences = search.knowledge, search.report, []
-    changed = apply(outcome.changes, search.env, knowledge.matrices)
+    changed, sentences = apply(outcome.changes, search.env, search.knowledge.matrices), []
     for target, case in zip(search.others, search.other_cases, strict=True):
-        before, after = (
-            audit(env, knowledge, report.workload, report.policy, [target]).findings
-            for env in (search.installed, changed)
-        )
+        before, after = (search.audit(env, [target]).findings for env in (search.installed, changed))
         facts = [gpu.label for gpu in case.gpus]
         facts += [f"driver {case.env.driver.version}"] if case.env.driver.version else []
         sentences += [_sentence(each, f"on {target.name} ({', '.join(facts)})") for each in _new(before, after, ())]
@@ -46,9 +39,9 @@ def _new(before: Sequence[Finding], after: Iterable[Finding], targets: Sequence[
 
     def had(finding: Finding) -> bool:
         same = [each for each in before if key_of(each) == key_of(finding)]
-        as_grave = [each for each in same if RANK[each.severity] >= RANK[finding.severity]]
-        machines = {name for each in as_grave for name in each.targets or targets}
-        return bool(as_grave) and machines.issuperset(finding.targets or targets)
+        as_severe = [each for each in same if RANK[each.severity] >= RANK[finding.severity]]
+        machines = {name for each in as_severe for name in each.targets or targets}
+        return bool(as_severe) and machines.issuperset(finding.targets or targets)
 
     return [each for each in after if each.severity != "note" and not had(each)]
 
@@ -58,11 +51,9 @@ def _sentence(finding: Finding, where: str) -> str:
     return f"This plan brings {kind} {where}".rstrip() + f": {finding.summary} ({finding.rule})."
 
 
-def _to_packages(search: Search, changes: Sequence[Change]) -> list[str]:
+def _broken_requirements(search: Search, changes: Sequence[Change]) -> list[str]:
     env = search.installed
-    versions: dict[str, str | None] = {}
-    for change in changes:
-        versions |= {**dict.fromkeys(uninstalls(change, env)), **installs(change, env)}
+    versions = versions_after(changes, env)
     replaced = {name for change in changes for name in change.packages}
     if "torch" in replaced:
         replaced |= {"cuda-toolkit", *filter(comes_with_torch, env.packages)}

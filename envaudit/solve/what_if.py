@@ -13,7 +13,7 @@ from envaudit.model.snapshot import Environment, WhatIf
 from envaudit.model.versions import is_prerelease, local_tag
 from envaudit.rules.case import Case
 from envaudit.solve import builds
-from envaudit.solve.change import Change, apply, installs, uninstalls
+from envaudit.solve.change import Change, apply, installs, versions_after
 from envaudit.solve.packages import Pin
 
 
@@ -34,7 +34,7 @@ def is_met(asked: str | None, version: str | None) -> bool:
 
 def honours(change: Change, env: Environment) -> bool:
     """Does the what-if still hold after this change?"""
-    after = {**installs(change, env), **dict.fromkeys(uninstalls(change, env))}
+    after = versions_after([change], env)
     return all(is_met(asked, after[name]) for name, asked in asked_versions(env.what_if).items() if name in after)
 
 
@@ -65,7 +65,7 @@ def with_what_if(changes: Sequence[Change], case: Case, installed: Environment) 
     there = {*installed.packages, *(["torch"] if installed.torch.version else [])}
     unlisted = not installed.packages_complete or installed.what_if
     gone = [name for name, version in asked.items() if not version and (name in there or unlisted)]
-    first = [Change(repairs=tuple(Repair("uninstall", name) for name in gone), asked=True)] if gone else []
+    first = [Change(repairs=tuple(Repair("uninstall", name) for name in gone), from_what_if=True)] if gone else []
     first += [_install(name, version, case) for name, version in asked.items() if version]
     return _followers_with_torch([*first, *changes])
 
@@ -81,12 +81,12 @@ def _install(name: str, version: str, case: Case) -> Change:
     if name == "torch" and not is_prerelease(version) and (build := builds.installed(case)):
         build = build.from_pytorch_index() if tag else build
         if tag in ("", build.tag):
-            return Change((Pin(name, build.version, build.index_url),), build, asked=True)
+            return Change((Pin(name, build.version, build.index_url),), build, from_what_if=True)
     if name in ("torch", *FOLLOWERS):
         published = re.fullmatch(r"cpu|xpu|cu[0-9]+|rocm[0-9.]+", tag)
         index = builds.PYTORCH_INDEX + ("nightly/" if ".dev" in version else "") + tag if published else None
-        return Change((Pin(name, version, index),), asked=True)
-    return Change(repairs=(Repair("install", f"{name}=={version}"),), asked=True)
+        return Change((Pin(name, version, index),), from_what_if=True)
+    return Change(repairs=(Repair("install", f"{name}=={version}"),), from_what_if=True)
 
 
 def _followers_with_torch(changes: Sequence[Change]) -> tuple[Change, ...]:
