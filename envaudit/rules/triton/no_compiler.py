@@ -12,7 +12,7 @@ NO_HEADERS = Prediction.literal("fatal error: Python.h: No such file or director
 @rule(
     "triton/no-compiler",
     "triton cannot build its launcher",
-    needs=["live", "packages.triton", "toolkit.c_compiler", "python.headers"],
+    needs=["live", "toolkit.c_compiler", "python.headers"],
     remedy="Install gcc and Python's headers (on Debian and Ubuntu: build-essential and python3-dev).",
     symptoms=[
         NO_C_COMPILER,
@@ -28,12 +28,14 @@ def no_compiler(case: Case) -> Outcomes:
         yield Needs("a C++ compiler, if the job compiles for the CPU", listed=False)
     if case.env.host.os == "windows":
         yield Needs("the compiler that triton uses on Windows", listed=False)
-    elif compiles_for_gpu(case) and installed_tritons(case):
+    elif compiles_for_gpu(case):
         lacking = {}
         if case.is_absent("toolkit.c_compiler"):
             lacking["there is no gcc or clang on PATH, and CC names none"] = NO_C_COMPILER
         if case.env.python.headers is False:
             lacking["Python.h is not installed"] = NO_HEADERS
-        if lacking:
+        if lacking and installed_tritons(case):
             hit = triton_hit("torch.compile lacks a C compiler or headers", list(lacking), list(lacking.values()))
             yield hit._replace(package=None).by_hand(no_compiler.remedy)
+        elif lacking and not case.lacks_package("triton"):
+            yield Needs("the version of triton", listed=False)
