@@ -11,7 +11,7 @@ import re
 import string
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 Words = frozenset[bytes]
@@ -66,6 +66,12 @@ def _is_word(word: bytes) -> bool:
     return bool(word.strip(b"0123456789abcdef"))
 
 
+def _holding(shapes: Iterable[bytes], words: list[bytes]) -> Iterable[bytes]:
+    for word in words:
+        shapes = [each for each in shapes if word in each]
+    return shapes
+
+
 class _Alternative(NamedTuple):
     pattern: int
     words: list[bytes]
@@ -94,9 +100,8 @@ class Prefilter:
         fitting: dict[bytes, list[_Alternative]] = {}
         for alternative in self._alternatives:
             if all(word in vocabulary for word in alternative.words):
-                for each in distinct:
-                    if all(word in each for word in alternative.words):
-                        fitting.setdefault(each, []).append(alternative)
+                for each in _holding(distinct, alternative.words):
+                    fitting.setdefault(each, []).append(alternative)
         for index, (line, its_shape) in enumerate(zip(text.split("\n"), shapes, strict=True)):
             if patterns := [each.pattern for each in fitting.get(its_shape, ()) if each.number in line]:
                 yield index, line, list(dict.fromkeys(patterns))

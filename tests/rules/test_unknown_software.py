@@ -10,6 +10,7 @@ PTXAS = "ptxas fatal   : Value 'sm_121a' is not defined for option 'gpu-name'"
 NMS = "RuntimeError: operator torchvision::nms does not exist"
 WINDOWS = "OSError: [WinError 127] The specified procedure could not be found"
 OTHER_CUDA = "RuntimeError: Detected that PyTorch and torchvision were compiled with different CUDA versions."
+NO_GPU = "RuntimeError: Torch is not able to use GPU"
 NO_WHEEL = "ERROR: No matching distribution found for torch"
 NO_TRITON = "ModuleNotFoundError: No module named 'triton'"
 LAYOUT = "ValueError: numpy.dtype size changed, may indicate binary incompatibility."
@@ -18,7 +19,7 @@ NO_CXX = "InvalidCxxCompiler: No working C++ compiler found"
 TRITON = {"packages": {"triton": "3.2.0"}}
 VISION = {"packages": {"torchvision": "0.21.0+cu124"}}
 ALL = {"packages_complete": True}
-COMPILERS = {"source": "live", "python": {"headers": True}, "toolkit": {"c_compiler": "/usr/bin/gcc"}}
+COMPILERS = {**TRITON, "source": "live", "python": {"headers": True}, "toolkit": {"c_compiler": "/usr/bin/gcc"}}
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,7 @@ COMPILERS = {"source": "live", "python": {"headers": True}, "toolkit": {"c_compi
         ("companion/other-torch", NMS, VISION, {"packages": {"torchvision": "0.21.0a0+7af6987"}}),
         ("companion/other-torch", WINDOWS, {**VISION, **ALL}, VISION),
         ("companion/other-cuda", OTHER_CUDA, VISION, {"packages": {"torchvision": "0.21.0a0+7af6987"}}),
+        ("torch/cuda-unavailable", NO_GPU, {"driver": {"cuda_status": 0}}, {"driver": {"cuda_status": 3}}),
         ("torch/no-such-build", NO_WHEEL, {"source": "requirements"}, {"damage": {}}),
         (
             "torch/wrong-python",

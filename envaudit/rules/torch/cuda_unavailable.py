@@ -29,5 +29,5 @@ def cuda_unavailable(case: Case) -> Outcomes:
         ]
         summary = f"torch could not start CUDA on {labels(case.gpus)}"
         yield Hit("error", summary, evidence, predicts, cause="cuda-start", fallback=True)
-    elif case.env.driver.cuda_status is None:  # with the driver's answer, its own rules say more
-        yield Needs("the driver's own answers (--live)", listed=False)
+    elif case.env.driver.cuda_status != 0:  # where the driver started CUDA, torch can
+        yield Needs("what torch.cuda.is_available() said, and the GPUs", listed=False)
