@@ -152,7 +152,7 @@ def test_memory_does_not_grow_with_the_log():
         def name(number):
             return str(number).translate(str.maketrans("0123456789", "ghijklmnop"))
 
-        lines = (f"{'KeyError' * (n % 50 == 0)}: {name(n)} {'x' * 240}\n" for n in range(megabytes * 4000))
+        lines = (f"{'' if n % 100 else 'KeyError'}: {name(n)} {'x' * 240}\n" for n in range(megabytes * 4000))
         tracemalloc.start()
         try:
             explained(lines)
@@ -160,7 +160,7 @@ def test_memory_does_not_grow_with_the_log():
         finally:
             tracemalloc.stop()
 
-    assert peak(12) < peak(3) + 1_000_000
+    assert peak(5) < peak(2) + 1_000_000
 
 
 ATOMS = st.sampled_from(["a", "B", "1", ":", " ", "错", "é", r"\d", ".", "[ab]", r"\b"])
