@@ -1,10 +1,11 @@
-"""Real torch installs for the tests marked `real`. Each is built once and kept."""
+"""Real torch installs for the tests marked `real`. Each is built once and kept. As a program, it builds them all."""
 
 import fcntl
 import os
 import subprocess
 import tempfile
 import venv
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CACHE = Path(os.environ.get("ENVAUDIT_INSTALLS") or Path(tempfile.gettempdir()) / "envaudit-installs")
@@ -17,7 +18,8 @@ REQUIREMENTS = {
 
 
 def pip(home, *arguments):
-    subprocess.run([home / "bin/python", "-m", "pip", "--quiet", *arguments], check=True, capture_output=True)
+    done = subprocess.run([home / "bin/python", "-m", "pip", "--quiet", *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 def install(name):
@@ -39,3 +41,8 @@ def copy(name, home):
     """A venv of hard links. Replace or delete its files, and never write into one."""
     subprocess.run(["cp", "-al", install(name), home], check=True)
     return Path(home)
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor() as pool:
+        print(*pool.map(install, REQUIREMENTS), sep="\n")
