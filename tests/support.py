@@ -17,6 +17,8 @@ REPOSITORY = Path(__file__).resolve().parent.parent
 FIXTURES = REPOSITORY / "fixtures"
 SHARED = REPOSITORY.parent / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared cases are not beside this checkout")
+ROUNDS = int(os.environ.get("ENVAUDIT_TEST_ROUNDS", "1"))
+"""Multiplies the inputs of each test that is marked `rounds` or uses Hypothesis."""
 
 
 def clean_variables(**more):

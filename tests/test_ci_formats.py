@@ -13,7 +13,7 @@ import cmarkgfm
 import jsonschema
 import pytest
 from cmarkgfm.cmark import Options
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from junitparser import Failure, JUnitXml, Skipped
 
@@ -142,7 +142,6 @@ def test_users_text_adds_no_markup():
     assert Page(render(saying(NASTY), "markdown")).tags == Page(render(saying("plain text"), "markdown")).tags
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
 @given(
     st.text("a1 _*`\\|<>&#[]()!-+=.~:;$", min_size=1, max_size=8).map(lambda text: " ".join(text.split())).filter(bool)
 )
@@ -155,7 +154,6 @@ def test_escaped_text_shows_as_written(text):
         assert cells.text.split("\n")[3] == text or "\\|" in text
 
 
-@settings(derandomize=True, max_examples=400, deadline=None)
 @given(st.lists(st.sampled_from(["`", "`", " ", " ", "a", "<b>", "*", "\\", "_", "("]), max_size=10).map("".join))
 def test_prose_shows_code_and_no_other_markup(text):
     page = Page(markdown_text.prose(f"{text} `<i>`"))

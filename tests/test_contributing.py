@@ -30,8 +30,7 @@ def changed(tmp_path_factory):
         for name, host in hosts.items():
             (folder / name).write_text(json.dumps({"schema_version": 1, "environment": {"host": host}}))
         command = [sys.executable, "-m", "envaudit", *arguments, "--format", "json"]
-        variables = clean_variables(PYTHONPYCACHEPREFIX=folder / "bytecode")
-        return json.loads(subprocess.run(command, cwd=folder, env=variables, capture_output=True).stdout)
+        return json.loads(subprocess.run(command, cwd=folder, env=clean_variables(), capture_output=True).stdout)
 
     return run
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -23,6 +24,7 @@ PROGRAMS = {
     "docker": "cat app.tar",
     "envaudit": f'exec {sys.executable} -m envaudit "$@"',
 }
+SHELL_SYNTAX = set("|&;<>()$`*?[{~")
 FILES = {
     "uv.lock": "pasted/uv.lock",
     "requirements.txt": "pasted/requirements.txt",
@@ -72,11 +74,13 @@ def workplace(tmp_path_factory):
 
 @each_page
 def test_commands_run(page, workplace):
-    variables = clean_variables(PATH=f"{workplace}/bin:/usr/bin:/bin", VIRTUAL_ENV=sys.prefix)
+    variables = {"PATH": f"{workplace}/bin:/usr/bin:/bin", "VIRTUAL_ENV": sys.prefix}
     for line in commands(page):
-        done = subprocess.run(
-            ["bash", "-c", line], capture_output=True, text=True, cwd=workplace, env=variables, input=""
-        )
+        if line.startswith("envaudit ") and not SHELL_SYNTAX.intersection(line):
+            done = run(*shlex.split(line, comments=True)[1:], cwd=workplace, env=variables)
+        else:
+            options = {"cwd": workplace, "env": clean_variables(**variables), "input": ""}
+            done = subprocess.run(["bash", "-c", line], capture_output=True, text=True, **options)
         assert done.returncode in (0, 1, 3) and not done.stderr, (line, done.stderr)
 
 

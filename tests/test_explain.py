@@ -6,7 +6,7 @@ import re
 import tracemalloc
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit import api
@@ -147,6 +147,7 @@ def test_an_error_anywhere_in_a_very_long_line(before, filler):
     assert len(explanation.error.text) < 410
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_log():
     def peak(megabytes):
         def name(number):
@@ -160,7 +161,7 @@ def test_memory_does_not_grow_with_the_log():
         finally:
             tracemalloc.stop()
 
-    assert peak(5) < peak(2) + 1_000_000
+    assert peak(12) < peak(3) + 1_000_000
 
 
 ATOMS = st.sampled_from(["a", "B", "1", ":", " ", "错", "é", r"\d", ".", "[ab]", r"\b"])
@@ -173,7 +174,6 @@ PATTERNS = st.recursive(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300)
 @given(PATTERNS, st.lists(st.text("aAbB1: 错É", max_size=8), min_size=10, max_size=20))
 def test_the_prefilter_drops_no_line_that_matches(pattern, lines):
     kept = {index for index, _, _ in Prefilter([pattern]).filter("\n".join(lines))}

@@ -283,6 +283,12 @@ def judged(done):
     return done.returncode, report["verdict"], findings, report["environment"]["gpus"], report["environment"]["torch"]
 
 
+@pytest.fixture(scope="module")
+def usual(tmp_path_factory, driver, install):
+    """What a live check finds in ordinary surroundings."""
+    return judged(Machine(tmp_path_factory.mktemp("usual")).run(live_check(install), **standin.variables(driver)))
+
+
 @pytest.mark.parametrize(
     "shell",
     [
@@ -296,10 +302,8 @@ def judged(done):
         'trap "" CHLD; exec "$@"',
     ],
 )
-def test_odd_surroundings_change_no_verdict(machine, driver, install, shell):
-    variables = standin.variables(driver)
-    done = machine.run(live_check(install), shell, **variables)
-    assert judged(done) == judged(machine.run(live_check(install), **variables))
+def test_odd_surroundings_change_no_verdict(machine, driver, install, usual, shell):
+    assert judged(machine.run(live_check(install), shell, **standin.variables(driver))) == usual
 
 
 @pytest.mark.parametrize("name", WRITERS)

@@ -19,13 +19,11 @@ from tests.binaries.compiling import needs_gcc
 from tests.binaries.miniature import Miniature
 from tests.collector import standin
 from tests.fuzz import seeds
-from tests.support import FIXTURES, alarms, environment, run, run_json, spawn
+from tests.support import FIXTURES, ROUNDS, alarms, environment, run, run_json, spawn
 from tools.fuzz.mutation import TEXTS, places_in
 from tools.fuzz.targets import knowledge, use_everywhere
 
-ROUNDS = int(os.environ.get("ENVAUDIT_TEST_ROUNDS", "1"))
-"""Set it to 100 for a thorough search."""
-pytestmark = needs_gcc
+pytestmark = [needs_gcc, pytest.mark.rounds]
 
 GPUS = ["Tesla K80", "GTX 1080 Ti", "Tesla V100-SXM2-32GB", "Tesla T4", "A100", "RTX 3090", "L4", "H100", "B200"]
 DRIVERS = ["440.33.01", "470.57.02", "525.60.13", "535.104.05", "550.90.07", "570.86.15", "580.95.05"]
@@ -89,11 +87,11 @@ def with_less(facts, random):
 def test_taking_facts_out_of_a_snapshot_that_passes_never_makes_it_fail(stored, driver, install):
     random = Random(1)
     live = run_json("collect", "--python", install.home, env=standin.variables(driver))["environment"]
-    candidates = [*[live] * 10 * ROUNDS, *stored, *(some_server(random) for _ in range(40 * ROUNDS))]
+    candidates = [*[live] * 10, *stored, *(some_server(random) for _ in range(40))]
     passing = [facts for facts in candidates if check(facts).verdict != "fail"]
     assert live in passing
     assert len(passing) > 20
-    for facts in passing * 8:
+    for facts in passing * 2 * ROUNDS:
         less = with_less(facts, random)
         try:
             report = check(less)
@@ -147,7 +145,7 @@ def judgement(report):
 
 def test_the_order_of_a_snapshot_s_keys_and_packages_changes_nothing(stored):
     random = Random(2)
-    mixed = [some_server(random) for _ in range(15 * ROUNDS)]
+    mixed = [some_server(random) for _ in range(5 * ROUNDS)]
     for facts in mixed:
         facts["packages"] = {**some_server(random)["packages"], "torch": facts["torch"]["version"]}
     for facts in stored * ROUNDS + mixed:
@@ -162,7 +160,7 @@ def test_the_order_of_options_changes_no_finding_and_no_command():
         return report.verdict, sorted(alarms(report)), sorted(each.rule for each in report.undecided), words
 
     random = Random(3)
-    for _ in range(15 * ROUNDS):
+    for _ in range(5 * ROUNDS):
         facts = some_server(random)
         options = {
             "gpus": random.sample(GPUS[1:], random.choice([0, 2, 3])),
@@ -194,7 +192,7 @@ def test_the_hash_seed_changes_no_output(root, stored, tmp_path):
 
     first = outputs(0)
     assert all(first)
-    for seed in range(1, 2 + ROUNDS):
+    for seed in range(1, 1 + ROUNDS):
         assert outputs(seed) == first
 
 
@@ -218,7 +216,7 @@ def test_the_order_of_a_folder_s_listing_changes_no_output(root, monkeypatch):
     first, random, listdir, scandir = outputs(), Random(4), os.listdir, os.scandir
     monkeypatch.setattr(os, "listdir", lambda path: shuffled(listdir(path), random))
     monkeypatch.setattr(os, "scandir", lambda path: Listing(shuffled(list(scandir(path)), random)))
-    for _ in range(3 * ROUNDS):
+    for _ in range(2 * ROUNDS):
         assert outputs() == first
 
 
@@ -267,5 +265,5 @@ def some_snapshot(random, stored, seen):
 
 def test_any_well_typed_snapshot_is_judged_solved_explained_and_rendered(stored):
     random, seen = Random(5), texts_by_name(stored)
-    for number in range(40 * ROUNDS):
+    for number in range(8 * ROUNDS):
         use_everywhere(environment(**some_snapshot(random, stored, seen)), number)

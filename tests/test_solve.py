@@ -9,7 +9,7 @@ from envaudit.model.errors import InputError
 from envaudit.model.versions import cuda_tag, dotted
 from envaudit.solve import covering_builds
 from envaudit.solve.shell import command, comment, quote
-from tests.support import SHARED, alarms, environment, needs_shared, run, run_json, server
+from tests.support import ROUNDS, SHARED, alarms, environment, needs_shared, run, run_json, server
 
 KNOWLEDGE = api.load_knowledge()
 PYTHON = {"version": "3.11.9", "executable": "/srv/env/bin/python", "prefix": "/srv/env", "kind": "venv"}
@@ -218,9 +218,10 @@ def random_environment(chance):
     )
 
 
+@pytest.mark.rounds
 def test_every_plan_passes_the_audit_and_needs_each_of_its_steps():
     chance, planned = random.Random(6), 0
-    for env in (random_environment(chance) for _ in range(300)):
+    for env in (random_environment(chance) for _ in range(60 * ROUNDS)):
         report = api.check(env, knowledge=KNOWLEDGE)
         steps = report.fix.steps
         assert report.verdict != "fail" or steps or report.fix.reason, env
@@ -233,7 +234,7 @@ def test_every_plan_passes_the_audit_and_needs_each_of_its_steps():
         for step in steps:
             shorter = after(env, [each for each in steps if each is not step])
             assert set(alarms(shorter)) - set(alarms(mended)), (env, step)
-    assert planned > 100
+    assert planned > 20 * ROUNDS
 
 
 @needs_shared

@@ -24,14 +24,15 @@ def output(*command, **options):
 
 
 @cache
-def _scratch():
+def scratch():
+    """A folder that lasts as long as this process."""
     return tempfile.TemporaryDirectory(prefix="envaudit-objects-")
 
 
 @cache
 def compiled(source):
     """An object file. Each text is compiled once."""
-    path = tempfile.mkstemp(".o", dir=_scratch().name)[1]
+    path = tempfile.mkstemp(".o", dir=scratch().name)[1]
     output("gcc", "-x", "c", "-c", "-fPIC", "-O1", "-w", "-o", path, "-", input=source)
     return path
 

@@ -1,17 +1,19 @@
 """A venv with a torch of a few kilobytes, linked as the real wheels are. It can really be imported."""
 
 import re
+import shutil
 import subprocess
 import sys
 import sysconfig
 import venv
 from pathlib import Path
+from typing import ClassVar
 
 from envaudit import api
 from envaudit.files import LiveFileSystem
 from envaudit.machine.software import collect_software
 from envaudit.model.report import Policy
-from tests.binaries.compiling import calling, defining, fat_binary, library, with_kernels
+from tests.binaries.compiling import calling, defining, fat_binary, library, scratch, with_kernels
 from tests.support import clean_variables
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
@@ -83,12 +85,23 @@ def cudnn(folder, code=90100, targets=TARGETS):
 
 
 class Miniature:
+    _built: ClassVar = {}
+    """For each set of options, an untouched copy of what they gave: linking takes far longer than copying."""
+
     def __init__(self, home, *, preloads=False, error=NEW_ERROR, kernels=TARGETS):
         venv.create(home, symlinks=True)
         self.home, self.python = home, home / "bin/python"
         self.site = next(home.glob("lib/*/site-packages"))
         self.lib = self.site / "torch/lib"
         self.variables = {}
+        options = preloads, error, tuple(kernels)
+        if options in self._built:
+            shutil.copytree(self._built[options], self.site, dirs_exist_ok=True)
+        else:
+            self._build(*options)
+            self._built[options] = shutil.copytree(self.site, Path(scratch().name, f"site-{len(self._built)}"))
+
+    def _build(self, preloads, error, kernels):
         self._build_torch(self._build_nvidia(), error, kernels)
         init = INIT.replace("# preloads", PRELOADS) if preloads else INIT
         (self.site / "torch/__init__.py").write_text(init.replace("HERE =", '_maps = lambda: "libcudart.so"\nHERE ='))

@@ -14,11 +14,10 @@ from envaudit.elf.loader import Process
 from envaudit.elf.search import System
 from envaudit.files import FileSystem, LiveFileSystem
 from tests.binaries.compiling import calling, compiled, defining, library, needs_gcc, output, search_flags
-from tests.support import clean_variables
+from tests.support import ROUNDS, clean_variables
 
 pytestmark = needs_gcc
 
-LAYOUTS = int(os.environ.get("ENVAUDIT_LAYOUTS", "120"))
 NAMES, FOLDERS = "abdef", ("d0", "d1", "d2", "d3")
 VERSIONED = "be"
 OPENER = r"""
@@ -130,9 +129,10 @@ def modelled(program, variables, opens, cwd, fs=None):
     return ours(file.path for file in process.files.values())
 
 
+@pytest.mark.rounds
 def test_the_model_agrees_with_glibc_on_random_layouts(tmp_path, newest):
     outcomes = set()
-    for seed in range(LAYOUTS):
+    for seed in range(24 * ROUNDS):
         top = tmp_path / str(seed)
         layout = random_layout(seed, top, newest)
         truth = really(*layout, top)

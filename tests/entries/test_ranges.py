@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
@@ -50,7 +50,6 @@ releases = st.tuples(*[st.integers(0, 11)] * 3).map(lambda parts: ".".join(map(s
 clauses = st.tuples(st.sampled_from([">=", "<=", ">", "<", "==", "!=", "~="]), releases).map("".join)
 
 
-@settings(derandomize=True, database=None, deadline=None)
 @given(st.lists(clauses, min_size=1, max_size=2).map(",".join), releases)
 def test_whole_releases_are_judged_as_packaging_does(wanted, version):
     assert contains(wanted, version) is SpecifierSet(wanted).contains(version)

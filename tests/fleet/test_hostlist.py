@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.fleet.hostlist import expand, fold, unfold
@@ -28,7 +28,6 @@ def test_a_name_cannot_pass_for_several():
     assert fold(["gpu[1-9]", "a,b"]) == ('"a,b"', '"gpu[1-9]"')
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
 @given(st.sets(st.text("ab019-.", min_size=1, max_size=5) | st.text(max_size=4), max_size=40))
 def test_folding_loses_and_invents_nothing(names):
     assert sorted(unfold(fold(names))) == sorted(names)

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from envaudit.model.errors import InputError
@@ -89,7 +89,6 @@ def test_what_was_seen_beats_what_is_declared():
     assert not any(each.shadowed for each in environment.distributions)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(st.sampled_from(NAMES), st.sampled_from(NAMES), st.data())
 def test_damaged_text_is_read_or_refused_in_one_line(first, second, data):
     one, other = text_of(first), text_of(second)
