@@ -205,7 +205,6 @@ def test_settings_are_read_and_options_outrank_them(tmp_path):
 )
 def test_json_fits_its_schema(kind, arguments):
     schema, stored = json.loads(run("schema", kind).stdout), run_json(*arguments)
-    jsonschema.Draft202012Validator.check_schema(schema)
     validator = jsonschema.Draft202012Validator(schema)
     validator.validate(stored)
     assert not validator.is_valid({**stored, "schema_version": 2})

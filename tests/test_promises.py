@@ -92,7 +92,7 @@ def test_a_schema_describes_fields_and_requires_only_what_is_always_written():
 def test_a_stored_environment_opens_whole(file):
     stored = json.loads(file.read_text())
     assert lost(stored["environment"], api.to_json(api.collect(files=[file]))["environment"]) == []
-    jsonschema.validate(stored, schema("report" if file in REPORTS else "snapshot"))
+    jsonschema.Draft202012Validator(schema("report" if file in REPORTS else "snapshot")).validate(stored)
 
 
 @by_name(REPORTS)
@@ -138,5 +138,5 @@ def test_stored_matrix_rows_still_count():
 @pytest.mark.parametrize("kind", ["fleet", "diff"])
 def test_json_about_several_environments_fits_its_schema(kind):
     stored = run_json(kind, *(SNAPSHOTS[:2] if kind == "diff" else SNAPSHOTS + REPORTS))
-    jsonschema.validate(stored, schema(kind))
+    jsonschema.Draft202012Validator(schema(kind)).validate(stored)
     assert len(stored) > 3

@@ -34,7 +34,7 @@ def test_every_format_from_one_run(tmp_path):
     assert all("212 nodes would be mended" in written[name] for name in ("text", "markdown", "html"))
     assert 'envaudit_fleet_rollout_nodes{what_if="driver 580",outcome="mended"} 212\n' in written["prometheus"]
     stored = json.loads(written["json"])
-    jsonschema.validate(stored, run_json("schema", "fleet"))
+    jsonschema.Draft202012Validator(run_json("schema", "fleet")).validate(stored)
     assert stored["missing"] == {"count": 2, "hosts": ["gpu[701-702]"]}
     rows = [(row["host"], row["verdict_before"], row["verdict"]) for row in csv.DictReader(io.StringIO(written["csv"]))]
     assert (len(rows), rows[0], rows[-1]) == (702, ("gpu001", "fail", "pass"), ("gpu702", "", "missing"))

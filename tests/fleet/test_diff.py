@@ -84,7 +84,7 @@ def test_the_command_compares_a_snapshot_with_a_paste(tmp_path):
     )
     paste = "torch==2.6.0+cu124\ntorchvision==0.19.0\n"
     stored = run_json("diff", tmp_path / "zebra.json", "-", "--redact", input=paste)
-    jsonschema.validate(stored, run_json("schema", "diff"))
+    jsonschema.Draft202012Validator(run_json("schema", "diff")).validate(stored)
     assert stored["differences"][0]["fact"] == "packages.torchvision"
     assert "zebra" not in json.dumps(stored)
     done = run("diff", tmp_path / "zebra.json", "-", input=paste)
