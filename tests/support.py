@@ -21,6 +21,12 @@ ROUNDS = int(os.environ.get("ENVAUDIT_TEST_ROUNDS", "1"))
 """Multiplies the inputs of each test that is marked `rounds` or uses Hypothesis."""
 
 
+def first_is_quick(values):
+    """Parameters of a test that starts a process each time: all but the first are left to the full tests."""
+    first, *rest = values
+    return [first, *(pytest.param(each, marks=pytest.mark.slow) for each in rest)]
+
+
 def clean_variables(**more):
     """This process's variables, less those that would bring the machine's CUDA or Python into a test."""
     leaky = ("CUDA", "NVIDIA", "LD_", "VIRTUAL_ENV", "CONDA", "PYTHONPATH", "PYTHONHOME", "TRITON", "GITHUB_")

@@ -20,7 +20,7 @@ from tests import images
 from tests.binaries.compiling import needs_gcc
 from tests.binaries.miniature import Miniature
 from tests.collector import standin
-from tests.support import FIXTURES, clean_variables
+from tests.support import FIXTURES, clean_variables, first_is_quick
 
 pytestmark = needs_gcc
 COMMAND = [sys.executable, "-m", "envaudit"]
@@ -39,7 +39,7 @@ WRITERS = {
     "help": ["--help"],
     "version": ["--version"],
 }
-SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
+SIGNALS = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
 NO_CACHE = {"PYTHONDONTWRITEBYTECODE": "1"}
 """Under a limit on file sizes, Python would cut its own bytecode files short."""
 
@@ -131,7 +131,7 @@ def mounts():
     return wrapper
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", first_is_quick(WRITERS))
 def test_standard_output_on_a_full_disk(machine, name):
     done = machine.run(WRITERS[name], 'exec "$@" >/dev/full')
     assert done.returncode == 2
@@ -149,7 +149,7 @@ def test_a_reader_that_has_gone_leaves_the_status_as_it_is(machine, closing, arg
 
 
 @pytest.mark.parametrize("arguments", [["check", "--from", "nowhere"], ["check", "--no-such-option"], []])
-@pytest.mark.parametrize("redirection", ["2>/dev/full >&2", "2>&-", "2>&1"])
+@pytest.mark.parametrize("redirection", first_is_quick(["2>/dev/full >&2", "2>&-", "2>&1"]))
 def test_bad_usage_is_status_2_even_where_it_cannot_be_told(machine, arguments, redirection):
     reading, writing = os.pipe()
     os.close(reading)
@@ -217,7 +217,7 @@ def test_a_disk_that_is_really_full(machine, mounts, image):
         assert "No space left on device" in done.stderr
 
 
-@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize("number", first_is_quick(SIGNALS))
 @pytest.mark.parametrize(("arguments", "module"), [(["matrix"], "typer"), (HEALTHY, "envaudit.audit.merge")])
 def test_a_signal_while_it_starts(machine, number, arguments, module):
     hook = f"""import sys, time
@@ -232,7 +232,7 @@ sys.addaudithook(pause)"""
     machine.signal(process, number)
 
 
-@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize("number", first_is_quick(SIGNALS))
 def test_a_signal_while_the_driver_hangs(machine, driver, install, number):
     hanging = machine.folder / "pid"
     variables = standin.variables(driver, faults="all=hang", STANDIN_PID=hanging)
@@ -243,7 +243,7 @@ def test_a_signal_while_the_driver_hangs(machine, driver, install, number):
     assert not os.listdir(machine.work)
 
 
-@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize("number", first_is_quick(SIGNALS))
 @pytest.mark.parametrize("step", ["import", "Conv2d"])
 def test_a_signal_while_the_probe_hangs(machine, number, step):
     hanging = machine.folder / "pids"
@@ -256,7 +256,7 @@ def test_a_signal_while_the_probe_hangs(machine, number, step):
     assert len(machine.watched) >= 2
 
 
-@pytest.mark.parametrize("number", SIGNALS)
+@pytest.mark.parametrize("number", first_is_quick(SIGNALS))
 def test_a_signal_in_the_middle_of_an_image(machine, image, number):
     process = machine.start(["check", "--image", "-"])
     process.stdin.write(image.read_bytes()[:-20_000])  # returns once most of it has been read
@@ -306,7 +306,7 @@ def test_odd_surroundings_change_no_verdict(machine, driver, install, usual, she
     assert judged(machine.run(live_check(install), shell, **standin.variables(driver))) == usual
 
 
-@pytest.mark.parametrize("name", WRITERS)
+@pytest.mark.parametrize("name", first_is_quick(WRITERS))
 def test_every_command_in_a_deleted_folder_with_no_home_in_the_c_locale(machine, name):
     shell = 'mkdir gone; cd gone; rmdir ../gone; unset HOME; LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 exec "$@"'
     done = machine.run(WRITERS[name], shell)
@@ -382,7 +382,7 @@ def test_the_audited_environment_and_the_home_are_unchanged(machine, driver, ins
     assert (fingerprint(install.home), fingerprint(machine.work)) == before
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(64, marks=pytest.mark.system)])
+@pytest.mark.parametrize("count", [4, pytest.param(64, marks=pytest.mark.slow)])
 def test_many_checks_at_once_to_one_file(machine, driver, install, count):
     report = machine.work / "report.json"
     arguments = [*live_check(install), "--output", report]

@@ -13,8 +13,7 @@ import zstandard
 from tests import images
 from tests.support import REPOSITORY, clean_variables
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
-slow = pytest.mark.system
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")]
 MB = 1 << 20
 HEALTHY = json.loads((REPOSITORY / "matrices/examples/healthy.json").read_bytes())
 BASE = {**images.python(), **images.torch()}
@@ -48,7 +47,7 @@ def filled(piece, size):
     [
         ("check --from", "over the limit of 32 MB"),
         ("check --example healthy --target", "over the limit of 32 MB"),
-        ("check --example healthy --config", "over 4 MB"),
+        ("check --example healthy --config", "over the limit of 4 MB"),
         ("check --example healthy --entries", "cannot read entries"),
         ("check --example healthy --code", "/dev/zero"),
         ("check --image", "/dev/zero"),
@@ -58,7 +57,6 @@ def test_a_file_with_no_end(capped, arguments, message):
     assert message in capped(*arguments.split(), "/dev/zero")
 
 
-@slow
 @pytest.mark.parametrize(
     ("piece", "message"),
     [
@@ -71,7 +69,6 @@ def test_32_mb_of_text_after_a_paste(capped, piece, message):
     assert message in capped("check", "--from", "paste", content=text)
 
 
-@slow
 @pytest.mark.parametrize("command", ["check --from", "fleet"])
 def test_a_snapshot_of_32_mb(capped, command):
     packages = {f"a-package-with-a-long-name-{number}": "1.0.0" for number in range(700_000)}
@@ -87,9 +84,7 @@ def test_ten_times_the_usual_snapshot(capped):
     assert "gpu/no-kernels" in capped("check", "--from", "n", content=json.dumps({**HEALTHY, "environment": facts}))
 
 
-@pytest.mark.parametrize(
-    ("size", "message"), [pytest.param(255 << 10, "torch 2.5.1", marks=slow), (257 << 10, "256 kB")]
-)
+@pytest.mark.parametrize(("size", "message"), [(255 << 10, "torch 2.5.1"), (257 << 10, "256 kB")])
 def test_an_environment_file(capped, size, message):
     text = "name: a\ndependencies:\n  - pytorch=2.5.1\n" + filled("  - a=1\n", size)
     assert message in capped("check", "--from", "environment.yml", content=text)
@@ -112,14 +107,13 @@ def test_requirements_that_all_include_each_other(capped, tmp_path):
     assert "2.5.1" in capped("check", "--from", "0.txt")
 
 
-@slow
 def test_a_settings_file_of_4_mb(capped):
     text = "uses = [" + filled('"compile",\n', 4 * MB - 20) + "]"
     assert "PASS" in capped("check", "--example", "healthy", "--config", "settings.toml", content=text)
 
 
 @pytest.mark.parametrize("name", ["large.py", "large.ipynb"])
-@pytest.mark.parametrize("size", [pytest.param(MB, marks=slow), 8 * MB])
+@pytest.mark.parametrize("size", [MB, 8 * MB])
 def test_a_large_script_or_cell(capped, tmp_path, name, size):
     code = filled("loss = torch.mean(model(batch))  # the step\n", size)
     (tmp_path / "small.py").write_text("import torch")
@@ -129,14 +123,12 @@ def test_a_large_script_or_cell(capped, tmp_path, name, size):
     assert list(report["workload"]["unread"].values()) == ["larger than 1 MB"] * (size > MB)
 
 
-@slow
 @pytest.mark.parametrize("piece", [b"x", b"\0", b"step 120 loss=0.25\n"])
 def test_a_log_larger_than_the_memory(capped, piece):
     log = gzip.compress(filled(piece, 16 * MB)) * 72 + gzip.compress(b"\nCUDA error: no kernel image is available\n")
     assert "gpu/no-kernels" in capped("explain", "--log", "job.log.gz", content=log)
 
 
-@slow
 def test_a_fleet_s_report_larger_than_the_memory(capped):
     endless = gzip.compress(b'{"schema_version": 1, "a": "') + gzip.compress(b"x" * 16 * MB) * 72
     content = endless + gzip.compress(b"\n" + json.dumps(HEALTHY).encode())
@@ -166,7 +158,6 @@ def image_of(tmp_path, *layers, **options):
     return images.oci(*layers, **options).archive(tmp_path / "image.tar")
 
 
-@slow
 @pytest.mark.parametrize(("count", "message"), [(1_999_000, "torch 2.6.0"), (2_000_001, "2,000,000 files")])
 def test_two_million_files(capped, tmp_path, count, message):
     layer = b"".join(map(zstandard.compress, numbered_headers(count)))
@@ -209,7 +200,6 @@ def test_a_zstd_window(capped, tmp_path, bits, message):
     assert message in capped("check", "--image", image_of(tmp_path, BASE, compress=compress))
 
 
-@slow
 def test_60_gb_of_layers(capped, tmp_path):
     size = 4 << 30
     zeros = zstandard.compress(bytes(64 * MB)) * (size // (64 * MB))

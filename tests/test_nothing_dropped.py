@@ -9,6 +9,7 @@ import pytest
 from envaudit import api
 from envaudit.model.errors import InputError
 from envaudit.text import requirement
+from tests.support import ROUNDS
 
 FAULTS = (
     ["torch==2.8.0", "torchvision==0.21.0"],
@@ -62,7 +63,8 @@ def status(inputs):
         return 2
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.rounds
+@pytest.mark.parametrize("seed", range(4 * ROUNDS))
 def test_damage_never_hides_a_failure(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chance = random.Random(seed)

@@ -61,7 +61,8 @@ class Site:
         return env.torch.version, [file.read_text() for file in self.folder.glob(f"venv/lib/*/site-packages/{NCCL}")]
 
 
-@pytest.mark.parametrize("installer", ["pip", pytest.param("uv", marks=pytest.mark.system)])
+@pytest.mark.slow
+@pytest.mark.parametrize("installer", ["pip", "uv"])
 def test_nothing_is_removed_until_all_that_replaces_it_is_at_hand(installer, tmp_path):
     if installer == "uv" and not shutil.which("uv"):
         pytest.skip("uv is not installed")

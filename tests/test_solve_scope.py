@@ -193,6 +193,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
 """
 
 
+@pytest.mark.slow
 def test_a_what_if_and_the_rebuild_that_it_calls_for_really_run(tmp_path):
     site, source, version = Site(tmp_path, "pip"), tmp_path / "source", "2.7.4"
     for made in ("built", "downloaded"):

@@ -230,6 +230,7 @@ def test_libcuda_is_asked_after_nvml_crashes(ask):
     assert (found.driver.crashed_in, found.driver.cuda_status, found.origins["gpus"]) == ("nvmlInit", 0, "libcuda")
 
 
+@pytest.mark.slow
 def test_a_hang_on_one_gpu_keeps_the_rest_and_leaves_no_process(ask, tmp_path):
     found = ask(gpus=[H100] * 3, faults="nvmlDeviceGetName:1=hang", deadline=7, STANDIN_PID=str(tmp_path / "pid"))
     assert found.driver.hung_in == "nvmlDeviceGetName"
@@ -262,10 +263,12 @@ def test_a_stuck_child_that_has_lost_its_parent_ends_itself(stuck_on_unload, fau
     assert done.returncode == -signal.SIGALRM
 
 
+@pytest.mark.slow
 def test_a_driver_that_is_slow_to_start_is_waited_for(ask):
     assert ask(faults="nvmlInit=slow") == ask()
 
 
+@pytest.mark.slow
 def test_a_driver_that_makes_progress_is_waited_for_past_the_deadline(ask):
     assert ask(faults="nvmlInit=crawl", deadline=5) == ask()
 

@@ -17,7 +17,7 @@ import pytest
 from envaudit.machine.probe import run_probe
 from envaudit.model.errors import InputError
 from envaudit.model.workload import Workload
-from tests.support import FIXTURES, REPOSITORY, environment
+from tests.support import FIXTURES, REPOSITORY, environment, first_is_quick
 
 ON_GPU = ["kernel", "matmul", "convolution", "batch-norm", "rnn", "fft", "nvrtc"]
 RUN_PROBE = """
@@ -146,7 +146,7 @@ def test_a_rank_s_error_is_the_step_s(bench):
     assert steps["all-reduce on cuda:0"].text == "RuntimeError: rank 1: RuntimeError: NCCL error"
 
 
-@pytest.mark.parametrize("teardown", ["time.sleep, 600", "os.abort"])
+@pytest.mark.parametrize("teardown", first_is_quick(["time.sleep, 600", "os.abort"]))
 @pytest.mark.parametrize("faults", [{}, {"all_reduce@1": "NCCL error"}])
 def test_a_hang_or_crash_as_a_process_exits_changes_no_result(bench, teardown, faults):
     expected = bench.probe(faults, gpus=["8.0", "8.0"], uses=["distributed"])
