@@ -3,8 +3,6 @@
 The larger parts that a plain check does not use are imported where they are called: imports are most of its time.
 """
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace

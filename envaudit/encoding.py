@@ -4,8 +4,6 @@ Nothing is guessed. The names and versions that envaudit reads are ASCII, so the
 become U+FFFD, stand only in comments and prose.
 """
 
-from __future__ import annotations
-
 import gzip
 from collections.abc import Iterator
 from functools import partial

@@ -4,8 +4,6 @@ Paths are absolute as the audited system sees them. Links are followed inside th
 opened, so nothing outside is read and a FIFO or a device never blocks.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

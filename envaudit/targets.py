@@ -1,7 +1,5 @@
 """The machines to judge against, from `--gpu`, `--driver`, saved snapshots and the settings' targets."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Judge a snapshot: run the rules on each target, merge what they find, apply the policy, and give the verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeVar

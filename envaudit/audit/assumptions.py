@@ -1,7 +1,5 @@
 """What users type after `--gpu`, `--driver` and `--with`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Comparing the findings' predictions with what happened when `--probe` ran."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

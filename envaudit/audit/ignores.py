@@ -1,7 +1,5 @@
 """Names after `--ignore` that mean nothing to this envaudit."""
 
-from __future__ import annotations
-
 from envaudit.knowledge import Knowledge
 from envaudit.model.errors import did_you_mean
 from envaudit.model.report import Policy

@@ -1,7 +1,5 @@
 """From hits to findings: the workload sets each hit's severity, and one cause gives one finding."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar

@@ -1,7 +1,5 @@
 """What a report says beside its findings: the host that the software needs, and where the audit stopped."""
 
-from __future__ import annotations
-
 from envaudit.knowledge.build import is_beyond
 from envaudit.model.architectures import parse_all
 from envaudit.model.versions import dotted, numbers

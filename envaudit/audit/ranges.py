@@ -4,8 +4,6 @@ An installer takes the newest, unless another package holds it back. So a fault 
 other versions share it, and leaves the verdict unknown where they do not.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 

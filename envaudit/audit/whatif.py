@@ -1,7 +1,5 @@
 """Change a snapshot, so that the same rules can judge what does not exist yet."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 

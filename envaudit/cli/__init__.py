@@ -1,7 +1,5 @@
 """The `envaudit` command: arguments in, a report on standard output, and an exit status."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The commands, put together."""
 
-from __future__ import annotations
-
 import importlib
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,7 +1,5 @@
 """Where results go: standard output or a file. Progress goes to standard error, on a terminal only."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import stat

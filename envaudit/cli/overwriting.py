@@ -4,8 +4,6 @@ Inputs name further inputs (includes, settings, folders), so no list of them exi
 tells of each file as it is opened, whichever reader opens it and by whatever link or spelling.
 """
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os

@@ -1,7 +1,5 @@
 """Signals and standard streams, set up so that no accident outside envaudit gives a traceback or a false status."""
 
-from __future__ import annotations
-
 import io
 import os
 import signal

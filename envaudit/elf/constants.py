@@ -4,8 +4,6 @@ This is no disassembler: it finds every instruction of a few forms, and some byt
 keep the numbers that make sense, and believe them only where one is left.
 """
 
-from __future__ import annotations
-
 import re
 import struct
 

@@ -4,8 +4,6 @@ nvcc makes one fat binary of each source file, with an entry for each target. Th
 in the CUDA toolkit's fatbinary.h; the entries' flags were read off nvcc's output, and are held against cuobjdump.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 

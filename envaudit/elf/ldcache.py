@@ -1,7 +1,5 @@
 """/etc/ld.so.cache, as glibc's ldconfig writes it (sysdeps/generic/dl-cache.h)."""
 
-from __future__ import annotations
-
 import struct
 
 from envaudit.elf.headers import UnreadableElf

@@ -4,8 +4,6 @@ Definitions are looked up through the file's own hash table, as the loader does:
 with 5 MB of names, and only a few pages of them are touched.
 """
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache, cached_property

@@ -1,7 +1,5 @@
 """From an error message, a log or an id to causes and remedies. All that it says comes from the rules and entries."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches

@@ -1,7 +1,5 @@
 """Rules and entries as things that may have caused an error, and how well each fits a line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Ranking candidates, and putting each into words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple

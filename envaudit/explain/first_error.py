@@ -1,7 +1,5 @@
 """Which of a log's events is the first real error, and which others belong to it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Literal, NamedTuple

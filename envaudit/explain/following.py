@@ -1,7 +1,5 @@
 """What the next lines tell: where a traceback ends, the rest of a message, and whether the job went on."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice

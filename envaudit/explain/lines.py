@@ -1,7 +1,5 @@
 """What kind of line this is, whether or not its cause is known."""
 
-from __future__ import annotations
-
 import re
 from enum import Enum, auto
 from typing import NamedTuple

@@ -4,8 +4,6 @@ A pattern can match only where its literal words are. A log's lines are mostly a
 words are looked for in the distinct shapes.
 """
 
-from __future__ import annotations
-
 import importlib
 import re
 import string

@@ -1,7 +1,5 @@
 """The answer in one sentence, and what to try next. Neither claims more than the text and the environment show."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 

@@ -1,7 +1,5 @@
 """Checks a candidate cause against an environment."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import NamedTuple

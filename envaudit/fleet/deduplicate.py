@@ -1,7 +1,5 @@
 """Reports reduced to what judging needs: each node's newest, and each distinct configuration once."""
 
-from __future__ import annotations
-
 import json
 import sys
 from datetime import datetime

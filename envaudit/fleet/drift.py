@@ -4,8 +4,6 @@ Siblings have the same GPU model and names that differ only in their numbers. Ho
 under a cloud's random names, are pooled by GPU model. Software is compared only within one environment path.
 """
 
-from __future__ import annotations
-
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence

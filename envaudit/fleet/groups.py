@@ -1,7 +1,5 @@
 """Nodes grouped by configuration, by cause, and by what a change does to them."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeVar

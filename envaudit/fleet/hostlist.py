@@ -1,7 +1,5 @@
 """Host names to and from ranges such as `gpu[001-212,240]`, as Slurm, pdsh and ClusterShell write them."""
 
-from __future__ import annotations
-
 import itertools
 import json
 import re

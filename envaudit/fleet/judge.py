@@ -1,7 +1,5 @@
 """What the audit and the solver say of one configuration."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """From the paths that the user gave to the documents in them."""
 
-from __future__ import annotations
-
 import contextlib
 import glob
 import itertools

@@ -1,7 +1,5 @@
 """`--redact` for a fleet, where hosts are also named by ranges, name patterns and file names."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass, replace
 from typing import Any

@@ -3,8 +3,6 @@
 One document, JSON lines, documents joined with `cat` and an array of documents are all read alike, gzipped or not.
 """
 
-from __future__ import annotations
-
 import json
 import re
 import zlib

@@ -1,7 +1,5 @@
 """Judge a fleet: every distinct configuration once, by the same audit that `check` runs."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence

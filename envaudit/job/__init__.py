@@ -1,7 +1,5 @@
 """`--code`: what a job uses, learned by reading its scripts, packages and notebooks. Nothing is run or imported."""
 
-from __future__ import annotations
-
 import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Working out simple constants and conditions. The job is taken to be training, on a GPU."""
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Reading expressions: the value of each, and which calls it makes."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from dataclasses import replace

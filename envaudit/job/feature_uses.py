@@ -1,7 +1,5 @@
 """From the calls and imports that were read, to what the job certainly and possibly uses."""
 
-from __future__ import annotations
-
 import ast
 import re
 import sys

@@ -1,7 +1,5 @@
 """Scripts and notebooks as syntax trees."""
 
-from __future__ import annotations
-
 import ast
 import json
 import re

@@ -1,7 +1,5 @@
 """The files under `--code`, and how they import each other."""
 
-from __future__ import annotations
-
 import ast
 import os
 import sys

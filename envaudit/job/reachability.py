@@ -1,7 +1,5 @@
 """Which blocks are certain to run."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator
 
 from envaudit.job.values import Block, Definition

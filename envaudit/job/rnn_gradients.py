@@ -1,7 +1,5 @@
 """Finding gradients that are taken with `create_graph=True` through an RNN that ran on cuDNN."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 
 from envaudit.job.feature_uses import FeatureUse, FeatureUses, passes

@@ -1,7 +1,5 @@
 """What a job uses: what `--uses` declares, together with what `--code` shows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path

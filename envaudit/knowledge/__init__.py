@@ -1,7 +1,5 @@
 """What envaudit knows: the version matrices and the known-error entries, both kept as data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple

@@ -4,8 +4,6 @@ A snapshot may state the build in full, or give no more than a version. This nar
 that fit what it states. A rule then decides only where all of them agree.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What runs on what. Rules ask this of the installed build, and the solver of each published one."""
 
-from __future__ import annotations
-
 from enum import Enum
 
 from envaudit.knowledge.build import Variant

@@ -1,7 +1,5 @@
 """Fills a snapshot's gaps from what it does state, such as a version's tag or a GPU's model."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The features that a job may use, and the signs by which they show in its code. The data is `features.json`."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Collection, Mapping
 from functools import cache

@@ -1,7 +1,5 @@
 """NVIDIA's library wheels, each under the short name that cuda-toolkit's extras give it: `cudart`, `cublas`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

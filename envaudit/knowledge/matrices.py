@@ -1,7 +1,5 @@
 """The version matrices. Each table is read when a rule first asks for it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path

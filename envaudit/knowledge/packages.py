@@ -1,7 +1,5 @@
 """The packages that envaudit knows by name: `matrices/packages.csv`, whose columns docs/matrices.md describes."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

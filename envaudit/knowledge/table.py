@@ -1,7 +1,5 @@
 """One matrix: the bundled rows, with a site's own laid over them."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Callable, Sequence
 from operator import itemgetter

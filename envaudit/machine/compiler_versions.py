@@ -1,7 +1,5 @@
 """The versions of compilers, read from their constant strings, so that none has to be run."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

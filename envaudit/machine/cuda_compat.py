@@ -1,7 +1,5 @@
 """The libcuda that an image brings for forward compatibility, and whether its own search path would load it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

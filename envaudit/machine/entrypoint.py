@@ -1,7 +1,5 @@
 """How a container would start, and which Python that shows it to run. Nothing is run to find out."""
 
-from __future__ import annotations
-
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence

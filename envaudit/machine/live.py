@@ -1,7 +1,5 @@
 """The snapshot of the machine that envaudit runs on."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Paths and small files of an audited system. Paths use `/`, on Windows too."""
 
-from __future__ import annotations
-
 import os
 import posixpath
 import re

@@ -1,7 +1,5 @@
 """What a reader learns about facts besides their values."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from envaudit.model.snapshot import Environment

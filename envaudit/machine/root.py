@@ -1,7 +1,5 @@
 """`--root`: an unpacked file system. Also what a root, an image and a running container have in common."""
 
-from __future__ import annotations
-
 import json
 import os
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The model's dataclasses as JSON values."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 from dataclasses import fields

@@ -1,7 +1,5 @@
 """JSON values as the model's dataclasses. Left to itself, cattrs would take "false" for true and a text for a list."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from typing import Any, Literal, TypeVar, get_args, get_origin

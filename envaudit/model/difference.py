@@ -1,7 +1,5 @@
 """Two environments, side by side."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from envaudit.model.findings import Finding, Undecided

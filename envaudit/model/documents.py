@@ -1,7 +1,5 @@
 """Snapshots and reports as the JSON documents that users store."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from envaudit.model.codec import Json, encode

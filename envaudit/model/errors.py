@@ -1,7 +1,5 @@
 """The one exception that means "the input is wrong", as opposed to a fault in envaudit, and a hint to go with it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from envaudit.model.secrets import without_private_paths

@@ -1,7 +1,5 @@
 """From an error to what may have caused it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

@@ -1,7 +1,5 @@
 """Many environments, judged together. A node is one environment on one host."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

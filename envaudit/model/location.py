@@ -1,7 +1,5 @@
 """A place in one of the user's files."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 

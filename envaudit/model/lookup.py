@@ -1,7 +1,5 @@
 """What `envaudit matrix` finds in the matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

@@ -1,7 +1,5 @@
 """A repair plan."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from envaudit.model.snapshot import WhatIf

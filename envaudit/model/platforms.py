@@ -1,7 +1,5 @@
 """One system and processor under the names that snapshots, images and requirement markers give it."""
 
-from __future__ import annotations
-
 from envaudit.model.versions import Numbers, dotted
 
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64"}

@@ -1,7 +1,5 @@
 """What really happened when `--probe` ran small torch operations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 

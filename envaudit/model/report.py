@@ -1,7 +1,5 @@
 """The result of an audit, and the policy that shapes it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal

@@ -1,7 +1,5 @@
 """JSON Schemas, which mashumaro derives from the model's dataclasses, so that they match what is written."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import itertools

@@ -1,7 +1,5 @@
 """A snapshot without the secrets that the text it was read from may hold, be that a paste or an older snapshot."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ A secret can have any name and shape. So of an address and of a command line, on
 needed are kept. In other text, secrets are recognised.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -6,8 +6,6 @@ A fact is known, absent or unknown. A known fact has a value, and `Environment.o
 `gpus.1.name`, `packages.numpy`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

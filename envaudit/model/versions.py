@@ -4,8 +4,6 @@ Snapshots keep versions as text. Drivers ("535.104.05"), nightlies and vendor bu
 compatibility mostly turns on the leading numbers, so rules compare these tuples.
 """
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 

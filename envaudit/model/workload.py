@@ -1,7 +1,5 @@
 """What the job is known to do, from `--uses` and `--code`."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 

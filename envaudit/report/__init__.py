@@ -1,7 +1,5 @@
 """A report in each format. A format is a module here with `render(report) -> str`."""
 
-from __future__ import annotations
-
 import importlib
 
 from envaudit.model.report import Report

@@ -1,7 +1,5 @@
 """An explanation, for a person or as JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 

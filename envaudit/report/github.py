@@ -3,8 +3,6 @@
 Every line is a command, so no text from the audited files can start one of its own.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from envaudit.model.findings import Finding

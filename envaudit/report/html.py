@@ -1,7 +1,5 @@
 """One report as a page that needs no network."""
 
-from __future__ import annotations
-
 from envaudit.model.findings import RANK
 from envaudit.model.report import Report, Verdict
 from envaudit.model.snapshot import Environment

@@ -1,7 +1,5 @@
 """Building blocks of a self-contained page in which any text stays text."""
 
-from __future__ import annotations
-
 import base64
 import hashlib
 import html

@@ -1,7 +1,5 @@
 """JSON, for scripts and dashboards."""
 
-from __future__ import annotations
-
 import json
 
 from envaudit.model.codec import Json

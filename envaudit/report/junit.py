@@ -1,7 +1,5 @@
 """JUnit XML: a suite for each target, and in it a case for the verdict, each finding and each undecided rule."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The machines that a job's log names: by where launchers and libraries print a host, and by an address's form."""
 
-from __future__ import annotations
-
 import ipaddress
 import re
 from collections.abc import Container, Iterator

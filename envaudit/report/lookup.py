@@ -1,7 +1,5 @@
 """What `envaudit matrix` found, as a terminal table, Markdown or JSON."""
 
-from __future__ import annotations
-
 from itertools import groupby
 
 from envaudit.knowledge.packages import TAGGED

@@ -1,7 +1,5 @@
 """Markdown, for a pull request, an issue or a job summary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from envaudit.model.findings import Finding

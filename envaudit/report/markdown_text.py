@@ -1,7 +1,5 @@
 """Building blocks of GitHub-flavoured Markdown in which any text stays text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 

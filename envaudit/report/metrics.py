@@ -1,7 +1,5 @@
 """Prometheus's text format, as node_exporter's textfile collector takes it: gauges, and no sample timestamps."""
 
-from __future__ import annotations
-
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """The handful of facts that identify an environment in a table, a chart or a metric."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from envaudit.model.snapshot import Environment, Gpu

@@ -1,7 +1,5 @@
 """The pieces of a report as text, for the formats that lay them out in different ways."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,7 +1,5 @@
 """Keeping text from users' files harmless on a terminal."""
 
-from __future__ import annotations
-
 
 def printable(text: str) -> str:
     """One line, in which control, direction and other invisible characters are written as escapes."""

@@ -3,8 +3,6 @@
 Every series has an `environment` label, so one folder can hold a file for each environment of a host.
 """
 
-from __future__ import annotations
-
 from envaudit.model.findings import RANK
 from envaudit.model.report import VERDICTS, Report
 from envaudit.report.metrics import Metric, bounded, gauges, unix_time

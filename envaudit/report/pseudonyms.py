@@ -1,7 +1,5 @@
 """Stand-ins for what identifies machines and people in a text. Things that differ keep different stand-ins."""
 
-from __future__ import annotations
-
 import hmac
 import re
 from collections.abc import Iterable, Iterator, Mapping

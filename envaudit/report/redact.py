@@ -3,8 +3,6 @@
 It walks any of the model's dataclasses, so a new field is covered without a change here.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import os
 import re

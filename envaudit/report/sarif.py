@@ -4,8 +4,6 @@ GitHub refuses the whole file if one result has no location (github/codeql-actio
 suppressed results too (github/codeql-action#1230).
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from textwrap import shorten

@@ -1,7 +1,5 @@
 """Laying out text for a terminal or a log: wrapped to a width, coloured on request, and safe whatever it holds."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Sequence
 

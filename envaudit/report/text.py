@@ -1,7 +1,5 @@
 """The report for a person: the verdict first, then each finding, the fix, and what stayed open."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from envaudit.knowledge.packages import TAGGED

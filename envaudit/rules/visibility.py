@@ -3,8 +3,6 @@
 CUDA_VISIBLE_DEVICES is read as `_parse_visible_devices` in torch/cuda/__init__.py describes CUDA's reading of it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """The smallest repair after which the whole audit passes, for every target at once, written as commands."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain

@@ -1,7 +1,5 @@
 """One change to an environment, and the snapshot that results from several."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

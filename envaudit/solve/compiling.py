@@ -1,7 +1,5 @@
 """What a package's setup.py must be told, so that it compiles, and for the right GPUs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from functools import cache

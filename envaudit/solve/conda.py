@@ -1,7 +1,5 @@
 """conda's commands for one environment, and which packages are conda's."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Which constraints leave no build between them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from envaudit.model.versions import dotted

@@ -1,7 +1,5 @@
 """The fewest torch builds that, between them, run on every machine of a fleet."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from itertools import combinations

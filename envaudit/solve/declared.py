@@ -1,7 +1,5 @@
 """Changes as lines to edit in a requirements file, a lock file's project, an environment.yml or a Dockerfile."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from envaudit.knowledge.packages import comes_with_torch, with_role

@@ -1,7 +1,5 @@
 """The driver to ask for, when no software will do without another."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from envaudit.knowledge.compatibility import driver_dropped, first_toolkit

@@ -1,7 +1,5 @@
 """What to remove and install for a change, and with which of pip and conda."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

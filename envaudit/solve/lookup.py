@@ -1,7 +1,5 @@
 """Before anything is installed: which builds run on these machines, and what goes with them."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """pip's or uv's commands, aimed at the audited interpreter."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping, Sequence
 

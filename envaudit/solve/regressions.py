@@ -1,7 +1,5 @@
 """What works today and would not after a plan: on a target, on another machine, or in a package's requirements."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from envaudit.audit.merge import key_of

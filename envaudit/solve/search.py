@@ -1,7 +1,5 @@
 """The search for the smallest set of changes after which the audit passes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """One step's commands, put in an order in which a failure leaves the environment no worse than it was."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Words as a shell takes them, so that nothing from the audited environment can become code."""
 
-from __future__ import annotations
-
 import os
 import re
 import shlex

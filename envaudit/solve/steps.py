@@ -1,7 +1,5 @@
 """Changes as steps of a plan: commands for an installed environment, lines to change for a declared one or an image."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from envaudit.knowledge.torch import release_numbers

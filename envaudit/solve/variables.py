@@ -1,7 +1,5 @@
 """A changed variable, as a line for a shell or for a Dockerfile. A value of None is no variable at all."""
 
-from __future__ import annotations
-
 from envaudit.model.snapshot import Environment
 from envaudit.solve.shell import comment, quote
 

@@ -1,7 +1,5 @@
 """A what-if as part of a plan: the search starts from the environment as it would be, the commands from what is."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from dataclasses import replace

@@ -4,8 +4,6 @@
 a snapshot, and `merge` lays several snapshots over each other. A snapshot needs none of them, so they load late.
 """
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What version tags, conda build strings and index addresses say of a build."""
 
-from __future__ import annotations
-
 import re
 
 from envaudit.knowledge.torch import release_numbers

@@ -1,7 +1,5 @@
 """conda's packages, in the terms that the rest of envaudit uses."""
 
-from __future__ import annotations
-
 import re
 
 from envaudit.knowledge.packages import FROM_CONDA, with_role

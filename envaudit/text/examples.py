@@ -1,7 +1,5 @@
 """Made-up environments, to try envaudit where there is no GPU."""
 
-from __future__ import annotations
-
 import json
 
 from envaudit.knowledge.data import data_folder

@@ -1,7 +1,5 @@
 """What a reader is given, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 

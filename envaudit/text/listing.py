@@ -1,7 +1,5 @@
 """What the readers of package lists share."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """A log as a stream of text, however large it is."""
 
-from __future__ import annotations
-
 import os
 import sys
 import zlib

@@ -1,7 +1,5 @@
 """Operating systems, processors and compilers as tools name them, and a second machine in one text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -1,7 +1,5 @@
 """Environment markers, read for a machine that is not this one and a Python that may be unknown."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 

@@ -4,8 +4,6 @@ Where both describe the same thing, the later adds to it. Where the later names 
 that the earlier said of the old one goes, so that no fact outlives what it was about.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar

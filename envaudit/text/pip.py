@@ -1,7 +1,5 @@
 """What pip is asked to install, whether by a requirements file, by environment.yml or on a command line."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 from collections.abc import Callable, Iterable, Iterator

@@ -1,7 +1,5 @@
 """A Python project's own requirements, from pyproject.toml, setup.cfg or setup.py. Nothing is run."""
 
-from __future__ import annotations
-
 import ast
 import configparser
 import posixpath

@@ -1,7 +1,5 @@
 """Every reader over every text, and the results merged."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 No address is ever kept or quoted, since it may hold a password: only the build that its last folder names.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 from urllib.parse import unquote

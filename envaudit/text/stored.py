@@ -1,7 +1,5 @@
 """Snapshots and reports, which come back exactly as they were stored."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """From the notes on one text to a snapshot."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -4,8 +4,6 @@ Both environments are audited. Then each differing fact is moved, alone, to the 
 again: a difference matters where one of the findings that set the sides apart comes or goes with it.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace

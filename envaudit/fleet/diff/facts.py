@@ -1,7 +1,5 @@
 """An environment as a flat list of facts, and with some of them taken from another."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace

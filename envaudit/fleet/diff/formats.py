@@ -1,7 +1,5 @@
 """A comparison as text, Markdown or JSON."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from envaudit.model.difference import Comparison, Difference

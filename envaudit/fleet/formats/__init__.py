@@ -1,7 +1,5 @@
 """A fleet in each format. A format is a module here with `render(fleet) -> str`."""
 
-from __future__ import annotations
-
 import importlib
 
 from envaudit.model.errors import InputError

@@ -1,7 +1,5 @@
 """A fleet for a spreadsheet: a row for each node, missing host and unreadable report."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -3,8 +3,6 @@
 The totals, the chart and the grid are plain HTML. The table of nodes is drawn a page at a time by `fleet.js`.
 """
 
-from __future__ import annotations
-
 import json
 
 from envaudit.fleet.formats import html_overview, labels

@@ -1,7 +1,5 @@
 """The top of a fleet's page. Every count in it is a button that lists its nodes."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 

@@ -1,7 +1,5 @@
 """A fleet as JSON, with nothing left out."""
 
-from __future__ import annotations
-
 import json
 
 from envaudit.model.documents import document

@@ -1,7 +1,5 @@
 """A fleet as text, for the formats that lay them out in different ways."""
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeVar

@@ -1,7 +1,5 @@
 """A fleet as GitHub-flavoured Markdown, for a ticket or a job summary."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from envaudit.fleet.formats import labels

@@ -1,7 +1,5 @@
 """A fleet's totals for node_exporter's textfile collector. No label names a host, so the series stay few."""
 
-from __future__ import annotations
-
 from collections import Counter
 
 from envaudit.fleet.groups import OUTCOMES

@@ -1,7 +1,5 @@
 """Read where an entry applies: from `affects`, from a flat record's `versions`, or a nested one's `environment`."""
 
-from __future__ import annotations
-
 import re
 
 from envaudit.knowledge.entries.components import CHOICES, FRAMEWORKS, is_package

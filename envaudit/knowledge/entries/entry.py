@@ -1,7 +1,5 @@
 """A known error: where it occurs, what brings it on, and what to do."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import NamedTuple
 

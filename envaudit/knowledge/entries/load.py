@@ -1,7 +1,5 @@
 """The bundled entries, and a site's own on top of them."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterator, Sequence

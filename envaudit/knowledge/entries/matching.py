@@ -1,7 +1,5 @@
 """Whether an entry's conditions hold in an environment, and why."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Mapping
 from enum import IntEnum

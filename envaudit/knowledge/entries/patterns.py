@@ -1,7 +1,5 @@
 """Regular expressions from other people's entries, which must not be able to hang the tool."""
 
-from __future__ import annotations
-
 import math
 import re
 import time

@@ -4,8 +4,6 @@ They read like PEP 440 specifiers, but `packaging` would refuse drivers' and ven
 of a version that is known only in part, and takes longer to import than all entries take to match.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable

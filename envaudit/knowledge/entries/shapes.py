@@ -1,7 +1,5 @@
 """One stored record, flat or nested, as an `Entry`."""
 
-from __future__ import annotations
-
 import re
 from typing import Literal
 

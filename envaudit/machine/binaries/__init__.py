@@ -1,7 +1,5 @@
 """What the compiled files of an environment say: what will load, in which version, and for which GPUs."""
 
-from __future__ import annotations
-
 from envaudit.files import FileSystem
 from envaudit.machine.install_records import Records
 from envaudit.machine.provenance import Provenance

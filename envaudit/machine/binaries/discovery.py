@@ -1,7 +1,5 @@
 """Finding each installed package's compiled files, without walking site-packages."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Whether a package that is compiled against torch will load beside it, and which GPUs it has kernels for."""
 
-from __future__ import annotations
-
 import re
 from collections import ChainMap
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """The loader's faults as facts of the snapshot."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from functools import partial
 

@@ -1,7 +1,5 @@
 """One pass over an environment's compiled files. A file that cannot be read makes unknown only what rests on it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

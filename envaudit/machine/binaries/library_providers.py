@@ -3,8 +3,6 @@
 A repair is recorded only after the import has been modelled again with it, and has succeeded.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress

@@ -4,8 +4,6 @@ Any other package is taken to need all of its modules that link to torch. Patter
 package's top folder on, up to the first dot of its name.
 """
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """NVIDIA's libraries: their versions, their stubs, and what they open by themselves."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from contextlib import suppress

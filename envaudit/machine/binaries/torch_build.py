@@ -1,7 +1,5 @@
 """What torch was built for and with, as its own files hold it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator

@@ -3,8 +3,6 @@
 Each release preloads other libraries, so the steps are read from its own `__init__.py`, which is never run.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

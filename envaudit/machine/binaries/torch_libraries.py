@@ -1,7 +1,5 @@
 """torch's own libraries and NVIDIA's: whether they load, at import and on first use, and in which version."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial

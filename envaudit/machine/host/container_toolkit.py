@@ -5,8 +5,6 @@ Its runtime takes `mode` from config.toml. `auto` is the hook before 1.18 and CD
 See internal/info/auto.go in NVIDIA/nvidia-container-toolkit, and https://github.com/moby/moby/pull/50228.
 """
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Mapping

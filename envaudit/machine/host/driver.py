@@ -3,8 +3,6 @@
 Status codes are those of nvml.h.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The running machine: its name, resources, container and PCI bus."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os

@@ -1,7 +1,5 @@
 """`--image`: a `docker save` archive or an OCI layout, read without a daemon and without running any of it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """The files that an image is made of, in a folder or in a tar archive that may be compressed."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

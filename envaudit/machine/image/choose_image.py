@@ -1,7 +1,5 @@
 """Which of an archive's images to audit."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from platform import machine
 

@@ -1,7 +1,5 @@
 """Decompression, told by content as container runtimes tell it, and never more than a chunk at a time."""
 
-from __future__ import annotations
-
 import importlib
 import zlib
 from collections.abc import Iterable, Iterator

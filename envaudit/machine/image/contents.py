@@ -1,7 +1,5 @@
 """Temporary copies of the files in compressed layers that an audit is likely to read."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable
 from contextlib import ExitStack

@@ -1,7 +1,5 @@
 """Checking bytes against the digest that names them."""
 
-from __future__ import annotations
-
 import hashlib
 import re
 from collections.abc import Iterable, Iterator

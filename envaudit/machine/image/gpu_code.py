@@ -1,7 +1,5 @@
 """Leaving a library's GPU code out of its copy. It is about half of a CUDA install, and only its headers are read."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterator
 

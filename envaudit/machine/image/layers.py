@@ -1,7 +1,5 @@
 """An image's layers as one file system, after one pass that verifies and lists them."""
 
-from __future__ import annotations
-
 import errno
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing

@@ -1,7 +1,5 @@
 """How much an image may hold. Real images are far below each of these."""
 
-from __future__ import annotations
-
 from envaudit.model.errors import InputError
 
 MAX_BYTES = 60 * 10**9

@@ -1,7 +1,5 @@
 """The images that an archive describes: an OCI index, or the manifest.json of `docker save`."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Temporary files. They have no names, so the system frees them however the process ends."""
 
-from __future__ import annotations
-
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress

@@ -4,8 +4,6 @@ The tarfile module takes a damaged header for the end of the archive, reads exte
 and is several times slower on many small files.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The names in an image, layer over layer, held in memory. No name or link of the image's is ever made on disk."""
 
-from __future__ import annotations
-
 import errno
 import os
 import stat

@@ -1,7 +1,5 @@
 """`--probe`: small real torch operations, run in the audited interpreter. Nothing else in envaudit imports torch."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Which steps the probe takes for an environment and a workload."""
 
-from __future__ import annotations
-
 import os
 import re
 

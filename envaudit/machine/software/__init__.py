@@ -1,7 +1,5 @@
 """The software half of a snapshot, from files alone. Nothing of the audited system is imported or run."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Mapping

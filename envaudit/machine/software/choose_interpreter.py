@@ -1,7 +1,5 @@
 """Which interpreter to audit."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Imports that find something that only has a package's name, or find nothing."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 

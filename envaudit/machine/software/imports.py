@@ -1,7 +1,5 @@
 """What `import NAME` would find."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

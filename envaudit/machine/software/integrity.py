@@ -3,8 +3,6 @@
 Only the files that decide whether a package loads are looked at: its libraries and its top `__init__.py`.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

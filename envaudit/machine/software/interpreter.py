@@ -1,7 +1,5 @@
 """An interpreter's version and layout, from the files around it. It is never run."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

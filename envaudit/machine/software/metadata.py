@@ -1,7 +1,5 @@
 """What one installation's own record says of it."""
 
-from __future__ import annotations
-
 import json
 import re
 from typing import NamedTuple

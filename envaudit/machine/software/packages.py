@@ -1,7 +1,5 @@
 """Every installed package's version, and the details of those that are audited."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

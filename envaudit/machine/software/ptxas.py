@@ -4,8 +4,6 @@ Sources: triton-lang/triton:third_party/nvidia/backend/compiler.py and python/tr
 `_set_triton_ptxas_path` in pytorch/pytorch:torch/_inductor/runtime/compile_tasks.py.
 """
 
-from __future__ import annotations
-
 import re
 
 from envaudit.machine.compiler_versions import cuda_release

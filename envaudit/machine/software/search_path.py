@@ -1,7 +1,5 @@
 """`sys.path` as the interpreter and its `site` module would build it, less the script's own folder."""
 
-from __future__ import annotations
-
 import re
 from typing import NamedTuple
 

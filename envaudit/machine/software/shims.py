@@ -1,7 +1,5 @@
 """The interpreter that a version manager's shim would start: pyenv, asdf and mise."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Whether an interpreter would start."""
 
-from __future__ import annotations
-
 from envaudit.files import MAX_LINKS, FileSystem
 from envaudit.machine.paths import absolute, names_in, parent, text_of
 from envaudit.machine.software.interpreter import Interpreter

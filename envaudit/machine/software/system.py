@@ -1,7 +1,5 @@
 """The host facts that a file system and a set of variables can tell."""
 
-from __future__ import annotations
-
 import os
 import re
 import sys

@@ -3,8 +3,6 @@
 Source: `_find_cuda_home` in pytorch/pytorch:torch/utils/cpp_extension.py.
 """
 
-from __future__ import annotations
-
 import re
 
 from envaudit.machine.compiler_versions import cuda_release, strings_in

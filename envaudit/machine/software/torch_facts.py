@@ -1,7 +1,5 @@
 """The torch that `import torch` would find, from its version.py and its record."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from envaudit.machine.paths import refusal

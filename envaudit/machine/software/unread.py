@@ -4,8 +4,6 @@ On the running machine, Python and the loader pass over a folder on a search pat
 does the audit. A root's job may run as another user, so there such a folder counts.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 

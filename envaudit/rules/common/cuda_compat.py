@@ -4,8 +4,6 @@ NVIDIA's container runtime mounts the host's libcuda. It puts /usr/local/cuda/co
 is of a later branch, whatever the GPU. An image can also put its own first, on every host.
 """
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple
 
 from envaudit.knowledge.cuda import driver_runs

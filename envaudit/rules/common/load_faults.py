@@ -1,7 +1,5 @@
 """What the rules about loading share: whose fault a failure is, how it reads, and what repairs it."""
 
-from __future__ import annotations
-
 import posixpath
 import re
 

@@ -3,8 +3,6 @@
 A space means "or" and a comma "and". Every test here has a third answer, None, for when a fact is unknown.
 """
 
-from __future__ import annotations
-
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping

@@ -1,7 +1,5 @@
 """How a compiled package stands to the installed torch, as far as version numbers tell."""
 
-from __future__ import annotations
-
 import re
 from datetime import date
 from enum import Enum

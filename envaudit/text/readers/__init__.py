@@ -4,8 +4,6 @@ Whole documents come first and take their lines. Of two readers that state one f
 patterns come last, when only what nobody else understood is left.
 """
 
-from __future__ import annotations
-
 from envaudit.text.interface import Reader
 from envaudit.text.readers import (
     banners,

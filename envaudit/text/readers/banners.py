@@ -3,8 +3,6 @@
 Sources: deepspeedai/DeepSpeed:deepspeed/env_report.py, and for the rest their output in public logs and bug reports.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -4,8 +4,6 @@ Web pages often flatten it to one line, so a value runs to the end of its line o
 Sources: pytorch/pytorch:torch/utils/collect_env.py and vllm-project/vllm:vllm/collect_env.py.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """`conda list` and mamba's: as columns, `--export`, `--explicit` or `--json`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

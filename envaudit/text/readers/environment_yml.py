@@ -1,7 +1,5 @@
 """conda's environment.yml, written by hand or by `conda env export`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from typing import Any

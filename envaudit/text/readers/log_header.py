@@ -5,8 +5,6 @@ Sources: facebookresearch/detectron2:detectron2/utils/collect_env.py,
 open-mmlab/mmengine:mmengine/utils/dl_utils/collect_env.py and sgl-project/sglang:python/sglang/check_env.py.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import pairwise

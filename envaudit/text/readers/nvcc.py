@@ -1,7 +1,5 @@
 """`nvcc -V`, and the line of it that training logs quote."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

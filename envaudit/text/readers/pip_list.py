@@ -1,7 +1,5 @@
 """`pip list` and `uv pip list`: as columns, as JSON, or filtered through grep; and `pip show`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

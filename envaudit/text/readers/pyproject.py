@@ -1,7 +1,5 @@
 """pyproject.toml: PEP 621's dependencies, extras and groups, Poetry's tables, and the indexes of uv, Poetry and PDM."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Requirements files, and `pip freeze`, which writes one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

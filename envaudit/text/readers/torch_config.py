@@ -3,8 +3,6 @@
 Its CUDA lines are there only where a GPU was usable, so their absence says nothing of the build.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A Dockerfile: its last stage's base image, and what pip, uv and conda are told to install. Nothing is run."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """What a base image's tag says is in it."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """The words after `pip install`, `uv add` or `conda install`, as options and operands."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """A Dockerfile's instructions, their variables, and the shell commands in a RUN."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple

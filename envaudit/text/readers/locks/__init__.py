@@ -1,7 +1,5 @@
 """uv.lock, poetry.lock and pylock.toml. Each locks for many platforms, and is read for one."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

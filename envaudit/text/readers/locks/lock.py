@@ -1,7 +1,5 @@
 """What the three lock formats share."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """poetry.lock. From format 2.1 each entry has its own marker; before, only those that require it have one."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """pylock.toml (PEP 751): a flat list, each entry with its marker."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 

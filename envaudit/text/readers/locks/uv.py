@@ -1,7 +1,5 @@
 """uv.lock: a graph, whose edges carry the markers."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """nvidia-smi in all its forms, and what it prints when it fails."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 

@@ -3,8 +3,6 @@
 The codes are NVML's `nvmlReturn_t`, as nvidia-ml-py's pynvml.py lists them.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """One GPU from named fields. `-q`, the XML and the CSV name the same things in three ways."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """`nvidia-smi -q`, as text and as XML. People cut both short, and whatever is left is read."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import pairwise

@@ -1,7 +1,5 @@
 """`nvidia-smi --query-gpu=... --format=csv`, with or without its header, and as spreadsheets save it."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterator

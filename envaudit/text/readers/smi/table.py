@@ -1,7 +1,5 @@
 """nvidia-smi's default table, and `nvidia-smi -L`. The patterns hold when the text is flattened to one line."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import pairwise
