@@ -84,6 +84,7 @@ def test_the_action_annotates_summarises_and_fails(project):
     assert "## envaudit: FAIL" in (project.parent / "runner/summary").read_text()
 
 
+@pytest.mark.slow
 def test_the_action_passes_on_each_status(project):
     inputs = {"from": "requirements.txt", "gpus": "H100"}
     assert run_action(project, {**inputs, "driver": "580"})[0].returncode == 0
@@ -121,6 +122,7 @@ def test_the_example_settings_judge_each_target(project):
         ("gitlab-ci", EXAMPLES / "gitlab-ci.yml"),
     ],
 )
+@pytest.mark.slow
 def test_each_file_fits_its_service_s_schema(schema, file):
     done = call(sys.executable, "-m", "check_jsonschema", "--builtin-schema", f"vendor.{schema}", file, cwd=REPOSITORY)
     assert done.returncode == 0, done.stdout + done.stderr

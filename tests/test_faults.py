@@ -139,7 +139,7 @@ def test_standard_output_on_a_full_disk(machine, name):
 
 
 @pytest.mark.parametrize(("arguments", "status"), [(HEALTHY, 0), (FAILING, 1), (["--help"], 0), (["--version"], 0)])
-@pytest.mark.parametrize("closing", ["", "<&- >&- 2>&-"], ids=["closed pipe", "closed descriptors"])
+@pytest.mark.parametrize("closing", first_is_quick(["", "<&- >&- 2>&-"]), ids=["closed pipe", "closed descriptors"])
 def test_a_reader_that_has_gone_leaves_the_status_as_it_is(machine, closing, arguments, status):
     reading, writing = os.pipe()
     os.close(reading)
@@ -289,19 +289,19 @@ def usual(tmp_path_factory, driver, install):
     return judged(Machine(tmp_path_factory.mktemp("usual")).run(live_check(install), **standin.variables(driver)))
 
 
-@pytest.mark.parametrize(
-    "shell",
-    [
-        'unset HOME USER LOGNAME; exec "$@"',
-        'HOME=/nonexistent exec "$@"',
-        'HOME= PATH= exec "$@"',
-        'mkdir gone; cd gone; rmdir ../gone; exec "$@"',
-        'LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 exec "$@"',
-        'TMPDIR=/nonexistent exec "$@"',
-        'ulimit -n 64; exec "$@"',
-        'trap "" CHLD; exec "$@"',
-    ],
-)
+ODD_SURROUNDINGS = [
+    'unset HOME USER LOGNAME; exec "$@"',
+    'HOME=/nonexistent exec "$@"',
+    'HOME= PATH= exec "$@"',
+    'mkdir gone; cd gone; rmdir ../gone; exec "$@"',
+    'LC_ALL=C PYTHONUTF8=0 PYTHONCOERCECLOCALE=0 exec "$@"',
+    'TMPDIR=/nonexistent exec "$@"',
+    'ulimit -n 64; exec "$@"',
+    'trap "" CHLD; exec "$@"',
+]
+
+
+@pytest.mark.parametrize("shell", first_is_quick(ODD_SURROUNDINGS))
 def test_odd_surroundings_change_no_verdict(machine, driver, install, usual, shell):
     assert judged(machine.run(live_check(install), shell, **standin.variables(driver))) == usual
 

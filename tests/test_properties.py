@@ -176,6 +176,7 @@ def root(tmp_path_factory):
     return seeds.damaged_root(tmp_path_factory.mktemp("damaged"))
 
 
+@pytest.mark.slow
 def test_the_hash_seed_changes_no_output(root, stored, tmp_path):
     nodes = [{**facts, "host": {**facts["host"], "name": f"n{number}"}} for number, facts in enumerate(stored)]
     lines = "\n".join(json.dumps({"schema_version": 1, "environment": facts}) for facts in nodes)

@@ -238,6 +238,7 @@ def test_every_plan_passes_the_audit_and_needs_each_of_its_steps():
 
 
 @needs_shared
+@pytest.mark.slow
 def test_each_real_failure_has_a_plan_that_passes_or_a_stated_reason():
     for case in map(json.loads, (SHARED / "cases/broken.jsonl").read_text().splitlines()):
         env, uses = environment(**case["environment"]), case.get("args", [])[1::2]

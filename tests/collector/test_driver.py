@@ -273,6 +273,7 @@ def test_a_driver_that_makes_progress_is_waited_for_past_the_deadline(ask):
     assert ask(faults="nvmlInit=crawl", deadline=5) == ask()
 
 
+@pytest.mark.slow
 def test_a_driver_that_is_still_bringing_up_gpus_has_not_hung(ask, tree):
     tree.write("/proc/driver/nvidia/gpus/0000:3b:00.0/information", "Model: \t\t Tesla T4\n")
     found = ask(faults="nvmlInit=crawl", deadline=1.4, pci={})

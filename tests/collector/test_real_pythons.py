@@ -12,7 +12,7 @@ import pytest
 from envaudit.files import LiveFileSystem
 from envaudit.machine.software import collect_software
 from tests.installs import CACHE
-from tests.support import clean_variables
+from tests.support import clean_variables, first_is_quick
 
 ASK = "import json, platform, sys; print(json.dumps([platform.python_version(), sys.prefix, sys.path[1:]]))"
 PYTHONS = [
@@ -45,7 +45,7 @@ def user_site(python, home):
     (site / "a.pth").write_text(f"import site; site.addsitedir({str(home / 'third')!r})\n")
 
 
-@pytest.mark.parametrize("python", PYTHONS, ids=str)
+@pytest.mark.parametrize("python", first_is_quick(PYTHONS), ids=str)
 def test_an_interpreter_and_its_venvs(python, tmp_path):
     user_site(python, tmp_path)
     assert agree(python, tmp_path, PYTHONPATH="on-path:/not-there").kind in ("system", "conda")

@@ -69,6 +69,7 @@ def test_a_gpu_chosen_by_uuid_is_judged_as_check_judges_it(tmp_path):
 
 
 @needs_shared
+@pytest.mark.slow
 def test_every_public_case_gets_the_findings_of_check(tmp_path):
     texts = [(SHARED / "cases" / name).read_text() for name in ("broken.jsonl", "healthy.jsonl")]
     stored = [

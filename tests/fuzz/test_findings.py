@@ -42,6 +42,7 @@ TARGETS[sys.argv[1]](sys.stdin.buffer.read(), pathlib.Path(sys.argv[2]))
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on CPU time")
 @pytest.mark.parametrize("name", FINDINGS)
+@pytest.mark.slow
 def test_it_is_read_or_refused(name, tmp_path):
     target, text = FINDINGS[name]
     if target == "installed":

@@ -119,6 +119,7 @@ def test_one_bad_step_loses_no_other(bench, fault, outcome, text):
     assert "nvrtc on cuda:1" in steps
 
 
+@pytest.mark.slow
 def test_a_hang_loses_no_other_step_and_leaves_no_process(bench, monkeypatch):
     monkeypatch.setenv("ENVAUDIT_PROBE_TIMEOUT", "4")
     steps = bench.probe({"Conv2d@0": "hang", "relu@1": "hang"}, gpus=["8.0", "8.0"], uses=["distributed"])
@@ -230,6 +231,7 @@ def test_it_runs_from_a_zip_file(bench, tmp_path):
         archive.writestr("__main__.py", RUN_PROBE)
         for file in (REPOSITORY / "envaudit").rglob("*.py"):
             archive.write(file, file.relative_to(REPOSITORY))
+        archive.write(REPOSITORY / "matrices/packages.csv", "envaudit/matrices/packages.csv")
     done = subprocess.run([sys.executable, tmp_path / "envaudit.pyz"], capture_output=True, text=True)
     assert done.stdout.endswith("envaudit.pyz/envaudit/machine/probe/__init__.py passed\n"), done.stderr
 
