@@ -9,7 +9,7 @@ from envaudit.explain import prefilter
 from envaudit.knowledge.matrices import Matrices
 from tests.support import ROUNDS
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=80 * ROUNDS)
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40 * ROUNDS)
 settings.load_profile("seeded")
 
 

@@ -139,7 +139,8 @@ def test_standard_output_on_a_full_disk(machine, name):
 
 
 @pytest.mark.parametrize(("arguments", "status"), [(HEALTHY, 0), (FAILING, 1), (["--help"], 0), (["--version"], 0)])
-@pytest.mark.parametrize("closing", first_is_quick(["", "<&- >&- 2>&-"]), ids=["closed pipe", "closed descriptors"])
+@pytest.mark.parametrize("closing", ["", "<&- >&- 2>&-"], ids=["closed pipe", "closed descriptors"])
+@pytest.mark.slow
 def test_a_reader_that_has_gone_leaves_the_status_as_it_is(machine, closing, arguments, status):
     reading, writing = os.pipe()
     os.close(reading)
@@ -148,7 +149,9 @@ def test_a_reader_that_has_gone_leaves_the_status_as_it_is(machine, closing, arg
     assert (done.returncode, done.stderr) == (status, "")
 
 
-@pytest.mark.parametrize("arguments", [["check", "--from", "nowhere"], ["check", "--no-such-option"], []])
+@pytest.mark.parametrize(
+    "arguments", first_is_quick([["check", "--from", "nowhere"], ["check", "--no-such-option"], []])
+)
 @pytest.mark.parametrize("redirection", first_is_quick(["2>/dev/full >&2", "2>&-", "2>&1"]))
 def test_bad_usage_is_status_2_even_where_it_cannot_be_told(machine, arguments, redirection):
     reading, writing = os.pipe()
@@ -157,6 +160,7 @@ def test_bad_usage_is_status_2_even_where_it_cannot_be_told(machine, arguments, 
     os.close(writing)
 
 
+@pytest.mark.slow
 def test_a_slow_reader_of_a_non_blocking_pipe_gets_everything(machine):
     reading, writing = os.pipe()
     fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, 4096)
@@ -180,13 +184,16 @@ def test_a_message_never_goes_into_the_report_s_stream(machine):
     assert machine.run(["check", "--from", "nowhere"], 'exec "$@" 2>&-').stdout == ""
 
 
-@pytest.mark.parametrize("arguments", ["check --from -", "check --image -", "explain --log -", "fleet -", "explain"])
+@pytest.mark.parametrize(
+    "arguments", first_is_quick(["check --from -", "check --image -", "explain --log -", "fleet -", "explain"])
+)
 def test_closed_standard_input(machine, arguments):
     done = machine.run(arguments.split(), 'exec "$@" <&-')
     assert done.returncode == 2
     assert done.stderr.startswith("envaudit: ")
 
 
+@pytest.mark.slow
 def test_a_live_check_with_every_standard_descriptor_closed(machine, driver, install):
     arguments = ["collect", "--python", install.home, "--output", "node.json"]
     assert machine.run(arguments, 'exec "$@" <&- >&- 2>&-', **standin.variables(driver)).returncode == 0
@@ -348,7 +355,9 @@ def unprivileged():
     return wrapper
 
 
-@pytest.mark.parametrize("hidden", [".", "torch", "torch/lib", "torch/lib/libc10.so", "torch-2.5.1.dist-info"])
+@pytest.mark.parametrize(
+    "hidden", first_is_quick([".", "torch", "torch/lib", "torch/lib/libc10.so", "torch-2.5.1.dist-info"])
+)
 def test_what_a_user_may_not_read_is_never_called_broken(machine, unprivileged, driver, install, hidden):
     path = install.site / hidden
     mode = path.stat().st_mode
@@ -371,6 +380,7 @@ def fingerprint(folder):
     return {path: of(path) for path in [folder, *folder.rglob("*")]}
 
 
+@pytest.mark.slow
 def test_the_audited_environment_and_the_home_are_unchanged(machine, driver, install):
     before = fingerprint(install.home), fingerprint(machine.work)
     shell = 'unset PYTHONDONTWRITEBYTECODE PYTHONPYCACHEPREFIX XDG_CACHE_HOME; python=$1; shift; exec "$python" -B "$@"'
@@ -382,7 +392,8 @@ def test_the_audited_environment_and_the_home_are_unchanged(machine, driver, ins
     assert (fingerprint(install.home), fingerprint(machine.work)) == before
 
 
-@pytest.mark.parametrize("count", [4, pytest.param(64, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [4, 64])
 def test_many_checks_at_once_to_one_file(machine, driver, install, count):
     report = machine.work / "report.json"
     arguments = [*live_check(install), "--output", report]

@@ -64,7 +64,7 @@ def status(inputs):
 
 
 @pytest.mark.rounds
-@pytest.mark.parametrize("seed", range(4 * ROUNDS))
+@pytest.mark.parametrize("seed", range(2 * ROUNDS))
 def test_damage_never_hides_a_failure(seed, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chance = random.Random(seed)

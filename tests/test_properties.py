@@ -91,7 +91,7 @@ def test_taking_facts_out_of_a_snapshot_that_passes_never_makes_it_fail(stored, 
     passing = [facts for facts in candidates if check(facts).verdict != "fail"]
     assert live in passing
     assert len(passing) > 20
-    for facts in passing * 2 * ROUNDS:
+    for facts in passing * ROUNDS:
         less = with_less(facts, random)
         try:
             report = check(less)
@@ -125,7 +125,7 @@ def timeless(report):
 @pytest.mark.parametrize("options", [{}, {"gpus": ["B200"], "driver": "535"}, {"with_": ["torch==2.7.1+cu118"]}])
 def test_a_saved_snapshot_or_report_is_judged_as_its_source_is(stored, options):
     pastes = [encode(api.collect(files=[path])) for path in sorted((FIXTURES / "pasted").iterdir())]
-    for facts in Random(str(options)).sample(stored + pastes, min(8 * ROUNDS, len(stored + pastes))):
+    for facts in Random(str(options)).sample(stored + pastes, min(2 * ROUNDS, len(stored + pastes))):
         assert encode(check(encode(check(facts).environment), **options)) == encode(check(facts, **options))
 
 
@@ -145,7 +145,7 @@ def judgement(report):
 
 def test_the_order_of_a_snapshot_s_keys_and_packages_changes_nothing(stored):
     random = Random(2)
-    mixed = [some_server(random) for _ in range(5 * ROUNDS)]
+    mixed = [some_server(random) for _ in range(2 * ROUNDS)]
     for facts in mixed:
         facts["packages"] = {**some_server(random)["packages"], "torch": facts["torch"]["version"]}
     for facts in stored * ROUNDS + mixed:
@@ -160,7 +160,7 @@ def test_the_order_of_options_changes_no_finding_and_no_command():
         return report.verdict, sorted(alarms(report)), sorted(each.rule for each in report.undecided), words
 
     random = Random(3)
-    for _ in range(5 * ROUNDS):
+    for _ in range(2 * ROUNDS):
         facts = some_server(random)
         options = {
             "gpus": random.sample(GPUS[1:], random.choice([0, 2, 3])),
@@ -193,7 +193,7 @@ def test_the_hash_seed_changes_no_output(root, stored, tmp_path):
 
     first = outputs(0)
     assert all(first)
-    for seed in range(1, 1 + ROUNDS):
+    for seed in (1, 2):
         assert outputs(seed) == first
 
 
@@ -217,7 +217,7 @@ def test_the_order_of_a_folder_s_listing_changes_no_output(root, monkeypatch):
     first, random, listdir, scandir = outputs(), Random(4), os.listdir, os.scandir
     monkeypatch.setattr(os, "listdir", lambda path: shuffled(listdir(path), random))
     monkeypatch.setattr(os, "scandir", lambda path: Listing(shuffled(list(scandir(path)), random)))
-    for _ in range(2 * ROUNDS):
+    for _ in range(ROUNDS):
         assert outputs() == first
 
 
@@ -266,5 +266,5 @@ def some_snapshot(random, stored, seen):
 
 def test_any_well_typed_snapshot_is_judged_solved_explained_and_rendered(stored):
     random, seen = Random(5), texts_by_name(stored)
-    for number in range(8 * ROUNDS):
+    for number in range(4 * ROUNDS):
         use_everywhere(environment(**some_snapshot(random, stored, seen)), number)

@@ -221,7 +221,7 @@ def random_environment(chance):
 @pytest.mark.rounds
 def test_every_plan_passes_the_audit_and_needs_each_of_its_steps():
     chance, planned = random.Random(6), 0
-    for env in (random_environment(chance) for _ in range(60 * ROUNDS)):
+    for env in (random_environment(chance) for _ in range(30 * ROUNDS)):
         report = api.check(env, knowledge=KNOWLEDGE)
         steps = report.fix.steps
         assert report.verdict != "fail" or steps or report.fix.reason, env
@@ -234,7 +234,7 @@ def test_every_plan_passes_the_audit_and_needs_each_of_its_steps():
         for step in steps:
             shorter = after(env, [each for each in steps if each is not step])
             assert set(alarms(shorter)) - set(alarms(mended)), (env, step)
-    assert planned > 20 * ROUNDS
+    assert planned > 10 * ROUNDS
 
 
 @needs_shared

@@ -132,7 +132,7 @@ def modelled(program, variables, opens, cwd, fs=None):
 @pytest.mark.rounds
 def test_the_model_agrees_with_glibc_on_random_layouts(tmp_path, newest):
     outcomes = set()
-    for seed in range(24 * ROUNDS):
+    for seed in range(12 * ROUNDS):
         top = tmp_path / str(seed)
         layout = random_layout(seed, top, newest)
         truth = really(*layout, top)

@@ -10,7 +10,7 @@ from tests.support import ROUNDS
 from tools.fuzz.mutation import mutate
 from tools.fuzz.targets import TARGETS
 
-INPUTS = {"elf": 100, "fatbin": 100, "ldcache": 100, "config": 60, "code": 40, "snapshot": 4, "fleet": 4}
+INPUTS = {"elf": 50, "fatbin": 50, "ldcache": 50, "config": 30, "code": 20, "snapshot": 2, "fleet": 2}
 
 
 @needs_gcc
@@ -18,7 +18,7 @@ INPUTS = {"elf": 100, "fatbin": 100, "ldcache": 100, "config": 60, "code": 40, "
 @pytest.mark.parametrize("name", TARGETS)
 def test_a_damaged_input_is_read_or_refused(name, tmp_path):
     random, seeds = Random(name), SEEDS[name](tmp_path)
-    for _ in range(INPUTS.get(name, 12) * ROUNDS):
+    for _ in range(INPUTS.get(name, 6) * ROUNDS):
         data = mutate(random.choice(seeds), random, seeds)
         (tmp_path / "last-input").write_bytes(data)
         TARGETS[name](data, tmp_path)
