@@ -3,42 +3,41 @@
 The larger parts that a plain check does not use are imported where they are called: imports are most of its time.
 """
 
+from __future__ import annotations
+
+import importlib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args
 
-from envaudit import report as report_formats
 from envaudit.audit import audit
 from envaudit.audit.assumptions import parse_pins
 from envaudit.audit.ignores import unknown_ignores
 from envaudit.audit.whatif import has_hardware, what_if
 from envaudit.config import TargetSpec
-from envaudit.fleet import formats as fleet_formats
-from envaudit.fleet.diff import compare
-from envaudit.fleet.diff import formats as diff_formats
 from envaudit.knowledge import Knowledge, load_knowledge
 from envaudit.machine.live import collect_live
 from envaudit.machine.root import collect_root
-from envaudit.model.difference import Comparison
 from envaudit.model.documents import document, snapshot_document
 from envaudit.model.errors import InputError, did_you_mean
-from envaudit.model.explanation import Explanation
 from envaudit.model.findings import Finding
-from envaudit.model.fleet import Fleet
-from envaudit.model.lookup import Lookup
 from envaudit.model.report import FailOn, Policy, Report
 from envaudit.model.scrub import scrubbed
 from envaudit.model.snapshot import Environment, Host
 from envaudit.model.versions import package_name
 from envaudit.model.workload import Workload
-from envaudit.report import explanation as explanation_formats
-from envaudit.report import lookup as lookup_formats
 from envaudit.targets import resolve_targets, spec_target
 from envaudit.text import read_inputs
 from envaudit.text.examples import read_example
+
+if TYPE_CHECKING:
+    from envaudit.model.difference import Comparison
+    from envaudit.model.explanation import Explanation
+    from envaudit.model.fleet import Fleet
+    from envaudit.model.lookup import Lookup
 
 __all__ = [
     "Comparison",
@@ -65,16 +64,22 @@ __all__ = [
 ]
 
 StrPath = str | os.PathLike[str]
-Result = Report | Explanation | Lookup | Comparison | Fleet
 _T = TypeVar("_T")
-_FORMATS = {
-    Report: report_formats,
-    Explanation: explanation_formats,
-    Lookup: lookup_formats,
-    Comparison: diff_formats,
-    Fleet: fleet_formats,
+_RESULTS = {
+    "Report": ("envaudit.model.report", "envaudit.report"),
+    "Explanation": ("envaudit.model.explanation", "envaudit.report.explanation"),
+    "Lookup": ("envaudit.model.lookup", "envaudit.report.lookup"),
+    "Comparison": ("envaudit.model.difference", "envaudit.fleet.diff.formats"),
+    "Fleet": ("envaudit.model.fleet", "envaudit.fleet.formats"),
 }
-"""For each kind of result, the module that has its `FORMATS` and `render`."""
+"""For each kind of result, the module that defines it, and the one that has its `FORMATS` and `render`."""
+
+
+def __getattr__(name: str) -> type:
+    """The other commands' results, which are imported on first use."""
+    if name not in _RESULTS:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return cast(type, getattr(importlib.import_module(_RESULTS[name][0]), name))
 
 
 def collect(
@@ -226,6 +231,8 @@ def diff(
     knowledge: Knowledge | None = None,
 ) -> Comparison:
     """What differs between two environments, with the differences that change a finding first."""
+    from envaudit.fleet.diff import compare
+
     knowledge = knowledge or load_knowledge()
     return compare(a, b, knowledge, _workload(uses, code, knowledge), _checked(policy), names)
 
@@ -273,12 +280,17 @@ def fleet(
 
 
 def render(
-    result: Result, format: str = "text", *, width: int = 80, colour: bool = False, verbose: bool = False
+    result: Report | Explanation | Lookup | Comparison | Fleet,
+    format: str = "text",
+    *,
+    width: int = 80,
+    colour: bool = False,
+    verbose: bool = False,
 ) -> str:
     """The result as its command's `--format` writes it. `width` and `colour` are for text."""
-    if not (formats := _FORMATS.get(type(result))):
-        kinds = ", ".join(kind.__name__ for kind in _FORMATS)
-        raise InputError(f"render takes one of {kinds}, and not {type(result).__name__}: see to_json")
+    if (kind := type(result).__name__) not in _RESULTS:
+        raise InputError(f"render takes one of {', '.join(_RESULTS)}, and not {kind}: see to_json")
+    formats = importlib.import_module(_RESULTS[kind][1])
     if format not in formats.FORMATS:
         raise InputError(f"no format {format!r}: choose from {', '.join(formats.FORMATS)}")
     return cast(str, formats.render(result, format, width=width, colour=colour, verbose=verbose))
@@ -291,14 +303,16 @@ def to_json(result: object) -> dict[str, Any]:
 
 def redact(result: _T) -> _T:
     """A result without host and user names, home paths, UUIDs and serial numbers. A tuple shares its pseudonyms."""
+    from envaudit.model.difference import Comparison
+    from envaudit.model.fleet import Fleet
+    from envaudit.report.redact import redact as redacted
+
     if isinstance(result, Comparison):  # it does not show which of its values name hosts
         raise InputError("redact the environments before they are compared: diff(*redact((a, b)))")
     if isinstance(result, Fleet):
         from envaudit.fleet.redaction import redact_fleet
 
         return cast(_T, redact_fleet(result))
-    from envaudit.report.redact import redact as redacted
-
     return redacted(result)
 
 

@@ -15,7 +15,7 @@ from envaudit.model.errors import InputError
 _PLAIN_WIDTH, _WIDEST = 80, 110
 
 
-def show(result: api.Result, format: str, output: Path | None, verbose: bool) -> None:
+def show(result: Any, format: str, output: Path | None, verbose: bool) -> None:
     width, colour = _screen() if _is_standard_output(output) else (_PLAIN_WIDTH, False)
     write(api.render(result, format, width=width, colour=colour, verbose=verbose), output)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 from functools import cache
-from importlib.resources import files
 from itertools import zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,8 +16,12 @@ if TYPE_CHECKING:
 @cache
 def data_folder() -> Traversable:
     """`matrices/`: inside the package when installed or in a zipapp, and beside it in a checkout."""
-    installed = files("envaudit") / "matrices"
-    return installed if installed.is_dir() else Path(__file__).parents[2] / "matrices"
+    package = Path(__file__).parents[1]
+    if not package.is_dir():
+        from importlib.resources import files  # with zipfile and tempfile, which only a zipapp needs
+
+        return files("envaudit") / "matrices"
+    return package / "matrices" if (package / "matrices").is_dir() else package.parent / "matrices"
 
 
 def read_rows(file: Traversable) -> list[dict[str, str]]:
