@@ -11,6 +11,7 @@ import pynvml
 import pytest
 
 from envaudit.files import FileSystem
+from envaudit.machine.host import driver_process
 from envaudit.machine.host.driver import read_driver, read_gpus
 from envaudit.machine.host.driver_process import DriverQuery, Transcript
 from envaudit.machine.provenance import Provenance
@@ -48,6 +49,19 @@ def only(library, libraries, folder):
     for name in (NVML, CUDA):
         (folder / name).write_bytes((libraries / name).read_bytes() if name == library else b"")
     return folder
+
+
+def test_a_child_starts_only_where_there_may_be_a_driver(tree, tmp_path, monkeypatch):
+    def asked(kernel_driver):
+        monkeypatch.setattr(driver_process, "_KERNEL_DRIVERS", [str(kernel_driver)])
+        with DriverQuery() as query:
+            return facts(tree, query.result()), ("end", "end") in query.result().answers
+
+    found, child_ran = asked(tmp_path)
+    if "driver" not in found.absent:
+        pytest.skip("this machine has a driver")
+    assert child_ran
+    assert asked(tmp_path / "absent") == (found, False)
 
 
 def test_a_healthy_server(ask, libraries):

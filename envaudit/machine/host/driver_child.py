@@ -10,6 +10,8 @@ A step is `nvml`, `cuda`, or a GPU's index. STATUS is 0, the library's error cod
 line's step is `end`, and there the parent ends the process: a driver can hang while it is unloaded, too.
 """
 
+from __future__ import annotations
+
 import ctypes
 import faulthandler
 import importlib
@@ -17,8 +19,11 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
-from typing import Any
+
+TYPE_CHECKING = False  # importing `typing` would be a quarter of this process's time
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
 
 WINDOWS = sys.platform == "win32"
 WAIT_S = 3.0
@@ -48,16 +53,13 @@ class Questions:
         self.step("cuda", self.start_cuda)
         described = self.count
         self.describe_gpus(range(described))
-        self.wait()
         self.describe_gpus(range(described, self.count))  # in case NVML was only slow to start
-        self.wait()
         self.say("end", "end", 0)
 
     def describe_gpus(self, indices: range) -> None:
+        """Then waits for every step that has stalled."""
         for index in indices:
             self.step(str(index), self.describe_gpu)
-
-    def wait(self) -> None:
         for thread in self.stalled:
             thread.join()
 

@@ -11,6 +11,9 @@ import time
 from importlib.machinery import PathFinder
 from typing import IO, NamedTuple
 
+from envaudit.elf.headers import UnreadableElf
+from envaudit.elf.loader import Process
+from envaudit.elf.search import System
 from envaudit.files import LiveFileSystem
 from envaudit.machine.paths import Shell
 from envaudit.machine.software.interpreter import calling_interpreter
@@ -20,6 +23,7 @@ DEADLINE_S = 10.0
 _REAPING_S = 2.0
 """A process that is stuck inside the kernel cannot be killed; it is left behind after this long."""
 _MAX_RUNS = 4
+_KERNEL_DRIVERS = ("/proc/driver/nvidia", "/dev/nvidiactl", "/dev/dxg", "/etc/nv_tegra_release")
 _START = (
     "import sys; sys.path.append(sys.argv[1]); import driver_child; sys.path.pop(); driver_child.main(*sys.argv[2:])"
 )
@@ -92,25 +96,23 @@ class DriverQuery:
         """After a crash, asks again without the step that crashed, so that it does not hide the others."""
         try:
             end = time.monotonic() + self._deadline_s
+            python = calling_interpreter(Shell(LiveFileSystem(), os.environ, None)).executable
+            if not _may_find_driver(python):
+                self._transcript.answers = {(step, "library"): Answer(None, []) for step in ("nvml", "cuda")}
+                return
             for _ in range(_MAX_RUNS):
-                if not self._run(end):
+                if not self._run(python, end):
                     break
         except (OSError, ValueError) as error:
             self._transcript.failure = f"the process that asks the driver did not start: {error}"
         finally:
             self._finished.set()
 
-    def _run(self, end: float) -> bool:
+    def _run(self, python: str, end: float) -> bool:
         """Whether it crashed in a call."""
         transcript = self._transcript
         # -I and -S keep the working folder, PYTHONPATH and every site-packages out of the child.
-        command = [
-            calling_interpreter(Shell(LiveFileSystem(), os.environ, None)).executable,
-            "-IBS" if sys.dont_write_bytecode else "-IS",
-            "-c",
-            _START,
-            os.path.dirname(__file__),
-        ]
+        command = [python, "-IBS" if sys.dont_write_bytecode else "-IS", "-c", _START, os.path.dirname(__file__)]
         command += [str(2 * self._deadline_s + _REAPING_S), _pynvml_folder(), *_to_skip(transcript.crashed)]
         with self._lock:
             if self._cancelled:
@@ -131,6 +133,18 @@ class DriverQuery:
             how = "did not answer in time" if transcript.timed_out else f"ended with status {child.returncode}"
             transcript.failure = f"the process that asks the driver {how}"
         return False
+
+
+def _may_find_driver(python: str) -> bool:
+    """False only where the kernel has no driver, and the model of the loader finds neither library for this Python."""
+    fs = LiveFileSystem()
+    if any(fs.exists(path) for path in _KERNEL_DRIVERS):
+        return True
+    try:
+        process = Process(System(fs, python, os.getcwd()), os.environ)
+        return any(name in process.names or process.locate(name) for name in ("libcuda.so.1", "libnvidia-ml.so.1"))
+    except (UnreadableElf, OSError):
+        return True
 
 
 def _to_skip(crashed: dict[str, str]) -> list[str]:
