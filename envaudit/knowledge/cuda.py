@@ -1,11 +1,9 @@
 """CUDA releases against drivers, GPUs and gcc; cuDNN against GPUs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from envaudit.knowledge.table import Cells, optional_series, series_cell, version_cell
+from envaudit.knowledge.table import OptionalSeries, SeriesCell, VersionText, series_cell, version_cell
 from envaudit.model.versions import Series, numbers
 
 MINOR_COMPATIBLE_FROM = 11
@@ -17,32 +15,16 @@ BRANCH_WIDTH = 5
 class CudaRelease(NamedTuple):
     """One toolkit release."""
 
-    cuda: Series
-    linux_driver: str
+    cuda: SeriesCell
+    linux_driver: VersionText
     """The driver that shipped with it."""
-    linux_minimum: str
-    windows_minimum: str
-    lowest_capability: Series
-    highest_capability: Series
-    lacks: tuple[Series, ...]
-    max_gcc: int
+    linux_minimum: VersionText
+    windows_minimum: VersionText
+    lowest_capability: SeriesCell
+    highest_capability: SeriesCell
+    lacks: Annotated[tuple[Series, ...], lambda text: tuple(map(series_cell, text.split()))]
+    max_gcc: Annotated[int, lambda text: version_cell(text)[0]]
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> CudaRelease:
-        for column in ("linux_driver", "linux_minimum", "windows_minimum"):
-            version_cell(cells[column])
-        return cls(
-            cuda=series_cell(cells["cuda"]),
-            linux_driver=cells["linux_driver"],
-            linux_minimum=cells["linux_minimum"],
-            windows_minimum=cells["windows_minimum"],
-            lowest_capability=series_cell(cells["lowest_capability"]),
-            highest_capability=series_cell(cells["highest_capability"]),
-            lacks=tuple(map(series_cell, cells["lacks"].split())),
-            max_gcc=version_cell(cells["max_gcc"])[0],
-            source=cells["source"],
-        )
 
     @property
     def branch(self) -> int:
@@ -83,19 +65,9 @@ class CudaTable:
 class CudnnRelease(NamedTuple):
     """One major.minor line of cuDNN."""
 
-    cudnn: Series
-    lowest_capability: Series
-    highest_capability: Series | None
+    cudnn: SeriesCell
+    lowest_capability: SeriesCell
+    highest_capability: OptionalSeries
     cuda13_driver: str
     """The Linux driver that its CUDA 13 build is documented to need, where that is more than CUDA 13 does."""
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> CudnnRelease:
-        return cls(
-            series_cell(cells["cudnn"]),
-            series_cell(cells["lowest_capability"]),
-            optional_series(cells["highest_capability"]),
-            cells["cuda13_driver"],
-            cells["source"],
-        )

@@ -1,36 +1,33 @@
 """The CUDA and cuDNN that packages with no CUDA in their version load, as PyPI publishes them: TensorFlow, vllm."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from envaudit.knowledge.entries.ranges import contains, parse_range
-from envaudit.knowledge.table import Cells, version_cell
+from envaudit.knowledge.table import VersionCell, version_cell
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.versions import Numbers, dotted, local_tag
 
 _JAX_CHANGELOG = "https://github.com/jax-ml/jax/blob/main/CHANGELOG.md"
 
 
+def _range(text: str) -> str:
+    if parse_range(text) is None:
+        raise ValueError(f"{text!r} is not a range of versions")
+    return text
+
+
 class FrameworkBuild(NamedTuple):
     """What a range of one package's releases needs."""
 
     package: str
-    versions: str
-    cuda: Numbers
+    versions: Annotated[str, _range]
+    cuda: VersionCell
     """From CUDA 11 on, the libraries of any minor of this major will do."""
-    cudnn: Numbers
+    cudnn: Annotated[Numbers, lambda text: version_cell(text) if text else ()]
     """The major that it loads and, where it checks that, the lowest minor. Empty where it needs none."""
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> FrameworkBuild:
-        if parse_range(cells["versions"]) is None:
-            raise ValueError(f"{cells['versions']!r} is not a range of versions")
-        cudnn = version_cell(cells["cudnn"]) if cells["cudnn"] else ()
-        return cls(cells["package"], cells["versions"], version_cell(cells["cuda"]), cudnn, cells["source"])
 
 
 def find_build(rows: Sequence[FrameworkBuild], package: str, version: str) -> FrameworkBuild | None:

@@ -1,13 +1,11 @@
 """GPU models, found by the names that drivers print and people type."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from envaudit.knowledge.table import Cells, choice_cell, series_cell, version_cell
+from envaudit.knowledge.table import OptionalMajor, SeriesCell, one_of
 from envaudit.model.versions import Series
 
 _WORD = re.compile(r"nvidia|geforce|tesla|[gr]tx|[a-z]+|[0-9]+")
@@ -39,29 +37,15 @@ class GpuModel(NamedTuple):
     """One product."""
 
     name: str
-    capability: Series
+    capability: SeriesCell
     architecture: str
-    kind: str
-    """`datacenter`, `workstation`, `geforce` or `jetson`."""
-    first_cuda: Series
-    last_driver: int | None
+    kind: Annotated[str, one_of("datacenter", "workstation", "geforce", "jetson")]
+    first_cuda: SeriesCell
+    last_driver: OptionalMajor
     """The last driver branch that supports it, once NVIDIA has ended that support."""
     machine: str
     """`aarch64` for a GPU that only comes with an Arm host."""
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> GpuModel:
-        return cls(
-            name=cells["name"],
-            capability=series_cell(cells["capability"]),
-            architecture=cells["architecture"],
-            kind=choice_cell(cells["kind"], "datacenter", "workstation", "geforce", "jetson"),
-            first_cuda=series_cell(cells["first_cuda"]),
-            last_driver=version_cell(cells["last_driver"])[0] if cells["last_driver"] else None,
-            machine=cells["machine"],
-            source=cells["source"],
-        )
 
 
 def _words(name: str) -> _Words:

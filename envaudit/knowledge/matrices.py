@@ -42,41 +42,41 @@ class Matrices:
 
     @cached_property
     def cuda(self) -> CudaTable:
-        return CudaTable(load_table("cuda", ["cuda"], CudaRelease.parse, self.sites))
+        return CudaTable(load_table("cuda", ["cuda"], CudaRelease, self.sites))
 
     @cached_property
     def cudnn(self) -> dict[Series, CudnnRelease]:
-        return {row.cudnn: row for row in load_table("cudnn", ["cudnn"], CudnnRelease.parse, self.sites)}
+        return {row.cudnn: row for row in load_table("cudnn", ["cudnn"], CudnnRelease, self.sites)}
 
     @cached_property
     def gpus(self) -> GpuTable:
-        return GpuTable(load_table("gpus", ["name"], GpuModel.parse, self.sites))
+        return GpuTable(load_table("gpus", ["name"], GpuModel, self.sites))
 
     @cached_property
     def torch_releases(self) -> dict[Numbers, TorchRelease]:
         """Oldest first."""
-        rows = load_table("torch_releases", ["torch"], TorchRelease.parse, self.sites)
+        rows = load_table("torch_releases", ["torch"], TorchRelease, self.sites)
         return {row.torch: row for row in sorted(rows, key=lambda row: row.torch)}
 
     @cached_property
     def torch_builds(self) -> list[TorchBuild]:
         """Oldest first."""
-        return sorted(load_table("torch_builds", ["torch", "os", "machine", "cuda"], TorchBuild.parse, self.sites))
+        return sorted(load_table("torch_builds", ["torch", "os", "machine", "cuda"], TorchBuild, self.sites))
 
     def builds_of(self, release: Numbers) -> list[TorchBuild]:
         return [row for row in self.torch_builds if row.torch == release]
 
     @cached_property
     def companions(self) -> CompanionTable:
-        return CompanionTable(load_table("companions", ["package", "version"], Companion.parse, self.sites))
+        return CompanionTable(load_table("companions", ["package", "version"], Companion, self.sites))
 
     @cached_property
     def triton(self) -> dict[Numbers, TritonRelease]:
-        return {row.triton: row for row in load_table("triton", ["triton"], TritonRelease.parse, self.sites)}
+        return {row.triton: row for row in load_table("triton", ["triton"], TritonRelease, self.sites)}
 
     @cached_property
     def frameworks(self) -> list[FrameworkBuild]:
-        return load_table("frameworks", ["package", "versions"], FrameworkBuild.parse, self.sites)
+        return load_table("frameworks", ["package", "versions"], FrameworkBuild, self.sites)
 
     @property
     def newest_torch(self) -> Numbers:

@@ -1,10 +1,15 @@
-"""One matrix: the bundled rows, with a site's own laid over them."""
+"""One matrix: the bundled rows, with a site's own laid over them.
+
+A row is a NamedTuple with a field for each column. A cell is text, unless its field is `Annotated[TYPE, READER]`, or
+`Annotated[TYPE, READER, COLUMN]` where the column has another name. A column whose field has a default may be left out.
+"""
 
 import csv
 from collections.abc import Callable, Sequence
+from functools import cache
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, Any, TypeVar, get_args, get_type_hints
 
 from envaudit.knowledge.data import data_folder, read_rows
 from envaudit.model.errors import InputError
@@ -15,14 +20,28 @@ Cells = dict[str, str]
 MAX_SITE_FILE_BYTES = 1 << 20
 
 
-def load_table(name: str, columns: Sequence[str], parse: Callable[[Cells], Row], sites: Sequence[Path]) -> list[Row]:
+def load_table(name: str, columns: Sequence[str], kind: type[Row], sites: Sequence[Path]) -> list[Row]:
     """The rows of `NAME.csv`. A site's row replaces the bundled one that has the same cells in `columns`."""
-    key = itemgetter(*columns)
+    key, parse = itemgetter(*columns), _parser(kind)
     rows = {key(cells): parse(cells) for cells in read_rows(data_folder() / f"{name}.csv")}
     for file in (site / f"{name}.csv" for site in sites):
         if file.exists():
             rows.update(_site_rows(file, key, parse))
     return list(rows.values())
+
+
+def _parser(kind: Any) -> Callable[[Cells], Any]:
+    readers = {}
+    for field, hint in get_type_hints(kind, include_extras=True).items():
+        _, read, *column = get_args(hint) or (str, str)
+        readers[field] = cache(read), column[0] if column else field
+    return lambda cells: kind(
+        **{
+            field: read(cells[column])
+            for field, (read, column) in readers.items()
+            if column in cells or field not in kind._field_defaults
+        }
+    )
 
 
 def check_site_file(file: Path) -> None:
@@ -64,11 +83,17 @@ def series_cell(text: str) -> Series:
     return major, minor
 
 
-def optional_series(text: str) -> Series | None:
-    return series_cell(text) if text else None
+def one_of(*choices: str) -> Callable[[str], str]:
+    def read(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"{text!r} is none of {', '.join(choices)}")
+        return text
+
+    return read
 
 
-def choice_cell(text: str, *choices: str) -> str:
-    if text not in choices:
-        raise ValueError(f"{text!r} is none of {', '.join(choices)}")
-    return text
+VersionCell = Annotated[Numbers, version_cell]
+VersionText = Annotated[str, lambda text: version_cell(text) and text]
+SeriesCell = Annotated[Series, series_cell]
+OptionalSeries = Annotated[Series | None, lambda text: series_cell(text) if text else None]
+OptionalMajor = Annotated[int | None, lambda text: version_cell(text)[0] if text else None]

@@ -1,17 +1,21 @@
 """torch's releases and official builds, and the releases of the packages that must match them."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Annotated, NamedTuple
 
-from envaudit.knowledge.table import Cells, choice_cell, optional_series, series_cell, version_cell
+from envaudit.knowledge.table import (
+    OptionalMajor,
+    OptionalSeries,
+    SeriesCell,
+    VersionCell,
+    VersionText,
+    one_of,
+    version_cell,
+)
 from envaudit.model.architectures import Architecture
 from envaudit.model.versions import Numbers, Series, numbers, public
-
-_PAIRING = re.compile(r"(==|>=)([0-9]+(?:\.[0-9]+)+)(\.\*)?")
 
 
 @lru_cache(maxsize=1024)
@@ -21,7 +25,6 @@ def release_numbers(version: str | None) -> Numbers:
     return (*found, 0, 0)[:3] if found else ()
 
 
-@cache
 def _architectures(text: str) -> tuple[str, ...]:
     for name in text.split():
         if not Architecture.parse(name):
@@ -29,106 +32,65 @@ def _architectures(text: str) -> tuple[str, ...]:
     return tuple(text.split())
 
 
-def _optional_major(text: str | None) -> int | None:
-    return version_cell(text)[0] if text else None
+def _paired_torch(text: str) -> Numbers:
+    if not (match := re.fullmatch(r"[=>]=([0-9]+(?:\.[0-9]+)+)(\.\*)?", text)):
+        raise ValueError(f"{text!r} is not like ==2.6.0, ==2.6.* or >=2.6")
+    return numbers(match[1])
+
+
+_Release = Annotated[Numbers, lambda text: release_numbers(text) or version_cell(text)]
+_Architectures = Annotated[tuple[str, ...], _architectures]
 
 
 class TorchRelease(NamedTuple):
     """What every build of one release has in common."""
 
-    torch: Numbers
-    python_min: Series
-    python_max: Series
-    glibc: Series | None
+    torch: _Release
+    python_min: SeriesCell
+    python_max: SeriesCell
+    glibc: OptionalSeries
     """What its wheels' manylinux tag demands, where that is more than 2.17."""
     triton: str
     nccl: str
-    libraries: tuple[str, ...]
-    """NVIDIA's libraries that its Linux x86_64 wheel on PyPI requires, named as in `knowledge.libraries`."""
-    gcc: int | None
-    """The least major that builds an extension against it."""
-    compile_gcc: int | None
-    """The least that builds torch.compile's C++ kernels."""
-    numpy2: str
-    """`yes`, `no` or `not-windows`."""
+    numpy2: Annotated[str, one_of("yes", "no", "not-windows")]
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> TorchRelease:
-        return cls(
-            torch=release_numbers(cells["torch"]) or version_cell(cells["torch"]),
-            python_min=series_cell(cells["python_min"]),
-            python_max=series_cell(cells["python_max"]),
-            glibc=optional_series(cells["glibc"]),
-            triton=cells["triton"],
-            nccl=cells["nccl"],
-            libraries=tuple(cells.get("libraries", "").split()),
-            gcc=_optional_major(cells.get("gcc")),
-            compile_gcc=_optional_major(cells.get("compile_gcc")),
-            numpy2=choice_cell(cells["numpy2"], "yes", "no", "not-windows"),
-            source=cells["source"],
-        )
+    libraries: Annotated[tuple[str, ...], lambda text: tuple(text.split())] = ()
+    """NVIDIA's libraries that its Linux x86_64 wheel on PyPI requires, named as in `knowledge.libraries`."""
+    gcc: OptionalMajor = None
+    """The least major that builds an extension against it."""
+    compile_gcc: OptionalMajor = None
+    """The least that builds torch.compile's C++ kernels."""
 
 
 class TorchBuild(NamedTuple):
     """One CUDA build of a release, for one platform."""
 
-    torch: Numbers
-    os: str
+    torch: _Release
+    os: Annotated[str, one_of("linux", "windows")]
     machine: str
-    cuda: Series
-    index_name: str
+    cuda: SeriesCell
+    index_name: Annotated[str, str, "index"]
     """Where it is published: `pypi`, `pytorch`, `unconfirmed`, or for a site's own build an index's URL."""
-    architectures: tuple[str, ...]
+    architectures: _Architectures
     cudnn: str
-    confidence: str
+    confidence: Annotated[str, one_of("read", "inferred")]
     """`read` from the wheel or its release's build script, or `inferred` from those around it."""
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> TorchBuild:
-        return cls(
-            torch=release_numbers(cells["torch"]) or version_cell(cells["torch"]),
-            os=choice_cell(cells["os"], "linux", "windows"),
-            machine=cells["machine"],
-            cuda=series_cell(cells["cuda"]),
-            index_name=cells["index"],
-            architectures=_architectures(cells["architectures"]),
-            cudnn=cells["cudnn"],
-            confidence=choice_cell(cells["confidence"], "read", "inferred"),
-            source=cells["source"],
-        )
 
 
 class Companion(NamedTuple):
     """One release of a compiled package, and the torch that it was built for."""
 
     package: str
-    version: str
-    torch: Numbers
+    version: VersionText
+    torch: Annotated[Numbers, _paired_torch]
     """Three numbers for one release, two for a series."""
-    open_ended: bool
+    open_ended: Annotated[bool, lambda text: text.startswith(">="), "torch"]
     """Whether it also takes every later torch, as packages on the stable ABI do."""
-    cuda: Series | None
+    cuda: OptionalSeries
     """The CUDA of its Linux x86_64 wheel on PyPI."""
-    yanked: bool
+    yanked: Annotated[bool, bool]
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> Companion:
-        if not (match := _PAIRING.fullmatch(cells["torch"])):
-            raise ValueError(f"{cells['torch']!r} is not like ==2.6.0, ==2.6.* or >=2.6")
-        version_cell(cells["version"])
-        cuda = optional_series(cells["cuda"])
-        return cls(
-            package=cells["package"],
-            version=cells["version"],
-            torch=numbers(match[2]),
-            open_ended=match[1] == ">=",
-            cuda=cuda,
-            yanked=bool(cells["yanked"]),
-            source=cells["source"],
-        )
 
     def fits_series(self, torch: Numbers) -> bool:
         """torch keeps its C++ interface within a major.minor series."""
@@ -164,24 +126,13 @@ class CompanionTable:
 class TritonRelease(NamedTuple):
     """The copies of ptxas in one release's Linux x86_64 wheel."""
 
-    triton: Numbers
-    ptxas: Series
-    second_ptxas: Series | None
-    second_from: Series | None
+    triton: VersionCell
+    ptxas: SeriesCell
+    second_ptxas: OptionalSeries
+    second_from: OptionalSeries
     """The capability from which the second ptxas is used."""
-    targets: tuple[str, ...]
+    targets: _Architectures
     source: str
-
-    @classmethod
-    def parse(cls, cells: Cells) -> TritonRelease:
-        return cls(
-            triton=version_cell(cells["triton"]),
-            ptxas=series_cell(cells["ptxas"]),
-            second_ptxas=optional_series(cells["second_ptxas"]),
-            second_from=optional_series(cells["second_from"]),
-            targets=_architectures(cells["targets"]),
-            source=cells["source"],
-        )
 
     def ptxas_for(self, capability: Series) -> Series:
         if self.second_ptxas and self.second_from and capability >= self.second_from:

@@ -42,7 +42,7 @@ def read_affects(record: Fields, key: str) -> Affects:
 
 def _options(situation: Fields, name: str) -> AnyOf:
     component = (_NAMES.get(name.lower()) or normalise(name)) if is_package(name) else name
-    options = situation.as_texts(name, situation.values[name])
+    options = situation.texts(name, situation.values[name])
     if not options or not all(options):
         raise situation.fault(name, "is empty")
     for wanted in options:

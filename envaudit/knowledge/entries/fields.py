@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from envaudit.model.errors import InputError
 
 Word = TypeVar("Word", bound=str)
+Value = TypeVar("Value")
 
 
 class Fields:
@@ -28,13 +29,14 @@ class Fields:
     def has(self, key: str) -> bool:
         return self.values.get(key) is not None
 
-    def text(self, key: str) -> str:
+    def _typed(self, key: str, empty: Value, wanted: str) -> Value:
         value = self.values.get(key)
-        if value is None:
-            return ""
-        if not isinstance(value, str):
-            raise self.wrong(key, "text", value)
-        return value.strip()
+        if value is not None and not isinstance(value, type(empty)):
+            raise self.wrong(key, wanted, value)
+        return value or empty
+
+    def text(self, key: str) -> str:
+        return self._typed(key, "", "text").strip()
 
     def required(self, key: str) -> str:
         if value := self.text(key):
@@ -54,29 +56,16 @@ class Fields:
         return choices[choices.index(value)]
 
     def flag(self, key: str) -> bool:
-        value = self.values.get(key)
-        if value is not None and not isinstance(value, bool):
-            raise self.wrong(key, "true or false", value)
-        return bool(value)
+        return self._typed(key, False, "true or false")
 
     def items(self, key: str) -> list[Any]:
-        value = self.values.get(key)
-        if value is None:
-            return []
-        if not isinstance(value, list):
-            raise self.wrong(key, "a list", value)
-        return value
+        return self._typed(key, [], "a list")
 
-    def texts(self, key: str) -> list[str]:
-        return self.as_texts(key, self.items(key))
-
-    def as_texts(self, key: str, value: object) -> list[str]:
+    def texts(self, key: str, value: object) -> list[str]:
         """One text, or a list of them."""
-        texts = []
-        for item in value if isinstance(value, list) else [value]:
-            if not isinstance(item, str):
-                raise self.wrong(key, "text or a list of texts", item)
-            texts.append(item)
+        texts: list[Any] = value if isinstance(value, list) else [value]
+        if others := [item for item in texts if not isinstance(item, str)]:
+            raise self.wrong(key, "text or a list of texts", others[0])
         return texts
 
     def part(self, key: str) -> Fields:
@@ -84,8 +73,6 @@ class Fields:
 
     def parts(self, key: str, shorthand: str | None = None) -> list[Fields]:
         """A list of objects. A bare text stands for an object with that `shorthand` field alone."""
-        if key not in self.values:
-            return []
         return [
             self.within(f"{key}[{index}]", {shorthand: item} if shorthand and isinstance(item, str) else item)
             for index, item in enumerate(self.items(key))

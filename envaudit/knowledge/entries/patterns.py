@@ -2,6 +2,8 @@
 
 import math
 import re
+import signal
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -73,9 +75,6 @@ class SafePattern:
 
     def _search_under_alarm(self, text: str, seconds: float) -> tuple[int, int] | None:
         """`re` has no time limit, but it attends to signals."""
-        import signal
-        import threading
-
         if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
             raise InputError(
                 f"the pattern {self.pattern[:60]!r} cannot be given a time limit without the regex package"

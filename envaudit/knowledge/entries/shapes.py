@@ -1,7 +1,7 @@
 """One stored record, flat or nested, as an `Entry`."""
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 from envaudit.knowledge.entries.conditions import ForeignConditions, read_affects
 from envaudit.knowledge.entries.entry import Affects, Entry
@@ -11,14 +11,8 @@ from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.versions import normalise
 
 _SEVERITIES: tuple[Severity, ...] = ("note", "warning", "error")
-_ACTIONS: tuple[Literal["install", "reinstall", "uninstall", "set", "unset", "manual"], ...] = (
-    "install",
-    "reinstall",
-    "uninstall",
-    "set",
-    "unset",
-    "manual",
-)
+_Action = Literal["install", "reinstall", "uninstall", "set", "unset", "manual"]
+_ACTIONS: tuple[_Action, ...] = get_args(_Action)
 _SUBJECTS = {
     "install": r"[A-Za-z0-9][\w.\[\]-]*(?:[<>=!~]=?[\w.*+]+(?:,[<>=!~]=?[\w.*+]+)*)?",
     "reinstall": r"[A-Za-z0-9][\w.-]*",
@@ -113,7 +107,7 @@ def _prediction(fields: Fields, key: str, bundled: bool) -> Prediction:
 
 
 def _uses(record: Fields) -> tuple[tuple[str, ...], ...]:
-    groups = [record.as_texts("uses", group) for group in record.items("uses")]
+    groups = [record.texts("uses", group) for group in record.items("uses")]
     if not all(group and all(group) for group in groups):
         raise record.fault("uses", "holds an empty group or name")
     return tuple(tuple(name if "." in name else normalise(name) for name in group) for group in groups)
@@ -159,5 +153,5 @@ def _related(graph: Fields) -> tuple[str, ...]:
 
 
 def _sources(record: Fields) -> tuple[str, ...]:
-    sources = [*record.texts("sources"), record.text("url"), record.text("official_doc_url")]
+    sources = [*record.texts("sources", record.items("sources")), record.text("url"), record.text("official_doc_url")]
     return tuple(dict.fromkeys(filter(None, sources)))
