@@ -1,13 +1,12 @@
 """Temporary copies of the files in compressed layers that an audit is likely to read."""
 
 import os
-from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import BinaryIO
 
 from envaudit.machine.image import scratch, tar
 from envaudit.machine.image.gpu_code import without_gpu_code
-from envaudit.machine.image.streams import CHUNK, Region, Stream
+from envaudit.machine.image.streams import Region, Stream
 
 SMALL = 4 << 20
 _MAX_OWN_FILES = 128
@@ -33,63 +32,36 @@ class Contents:
 
     def __init__(self, resources: ExitStack) -> None:
         self._resources = resources
-        self._shared = resources.enter_context(scratch.new_file())
-        self._written = 0
-        self._unwritten = bytearray()
+        self._shared = resources.enter_context(scratch.spill(()).file)
         self._own: list[Region] = []
         self.incomplete: set[int] = set()
-        """The places of the copies that have holes in place of GPU code."""
+        """The places of the copies that may have holes in place of GPU code."""
 
     def keep_entry(self, entry: tar.TarMember, stream: Stream) -> int:
         """As `keep`, but a large library is kept without its GPU code."""
-        if self.would_stand_alone(entry.stored) and b".so" in entry.name and not entry.sparse and _is_program(stream):
-            return self._keep_alone(without_gpu_code(stream, entry.stored))
-        return self.keep(stream.take(entry.stored), entry.stored)
+        if not (self.would_stand_alone(entry.stored) and b".so" in entry.name and _is_program(stream)) or entry.sparse:
+            return self.keep(stream.take(entry.stored), entry.stored)
+        place = self.keep(without_gpu_code(stream, entry.stored), entry.stored)
+        self.incomplete.add(place)
+        return place
 
-    def keep(self, chunks: Iterable[bytes | memoryview], size: int) -> int:
+    def keep(self, chunks: scratch.Chunks, size: int) -> int:
         """Returns the place: an offset in the shared file, or below -1 for a file of its own."""
-        if self.would_stand_alone(size):
-            return self._keep_alone(chunks)
-        place = self._written + len(self._unwritten)
-        for chunk in chunks:
-            self._unwritten += chunk
-            if len(self._unwritten) >= CHUNK:
-                self._flush()
-        return place
-
-    def _keep_alone(self, chunks: Iterable[bytes | memoryview | int]) -> int:
-        """A number among the chunks is the length of a hole."""
-        file = self._resources.enter_context(scratch.new_file())
-        place = -2 - len(self._own)
-        for chunk in chunks:
-            if isinstance(chunk, int):
-                self.incomplete.add(place)
-                file.seek(chunk, os.SEEK_CUR)
-            else:
-                scratch.write(file, chunk)
-        with scratch.writing():
-            file.truncate()  # It may end in a hole.
-        self._own.append(Region(file, 0, file.tell()))
-        return place
+        if not self.would_stand_alone(size):
+            return scratch.append(self._shared, chunks).start
+        self._own.append(scratch.spill(chunks))
+        self._resources.enter_context(self._own[-1].file)
+        return -1 - len(self._own)
 
     def would_stand_alone(self, size: int) -> bool:
         # The last descriptors are saved for the largest libraries.
         return len(self._own) < _MAX_OWN_FILES and size > SMALL * (1 + len(self._own) // 16)
 
     def region(self, place: int, size: int) -> Region:
-        if place < 0:
-            return self._own[-2 - place]
-        self._flush()
-        return Region(self._shared, place, size)
+        return self._own[-2 - place] if place < 0 else Region(self._shared, place, size)
 
     def reopen(self, place: int) -> BinaryIO | None:
         """A file that stands alone, with a position of its own. None where the system has no way to."""
         if place >= 0 or not os.path.isdir("/proc/self/fd"):
             return None
         return open(f"/proc/self/fd/{self._own[-2 - place].file.fileno()}", "rb", buffering=0)
-
-    def _flush(self) -> None:
-        self._shared.seek(self._written)
-        scratch.write(self._shared, self._unwritten)
-        self._written += len(self._unwritten)
-        self._unwritten = bytearray()

@@ -1,21 +1,14 @@
 """Checking bytes against the digest that names them."""
 
 import hashlib
-import re
 from collections.abc import Iterable, Iterator
 
 from envaudit.model.errors import InputError
-
-_DIGEST = r"sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}"
 
 
 class WrongDigest(InputError):
     def __init__(self, expected: str, found: str) -> None:
         super().__init__(f"it has the wrong digest: {short(found)} where the image names {short(expected)}")
-
-
-def is_digest(text: str) -> bool:
-    return bool(re.fullmatch(_DIGEST, text))
 
 
 def short(digest: str) -> str:

@@ -135,14 +135,16 @@ def _first_cause(stored: _Stored, error: InputError) -> InputError:
 
 def _copy(region: Region, sparse: tar.Sparse | None) -> BinaryIO:
     """In a temporary file that lasts until its reader closes it."""
-    file = scratch.spill(() if sparse else region.chunks()).file
-    if sparse:
-        stream = Stream(region.chunks())
-        for offset, length in zip(sparse.runs[::2], sparse.runs[1::2], strict=True):
-            file.seek(offset)
-            for chunk in stream.take(length):
-                scratch.write(file, chunk)
-        with scratch.writing():
-            file.truncate(sparse.size)
+    file = scratch.spill(_with_holes(region, sparse) if sparse else region.chunks()).file
     file.seek(0)
     return file
+
+
+def _with_holes(region: Region, sparse: tar.Sparse) -> scratch.Chunks:
+    stream, end = Stream(region.chunks()), 0
+    for offset, length in zip(sparse.runs[::2], sparse.runs[1::2], strict=True):
+        if length:
+            yield offset - end
+            yield from stream.take(length)
+            end = offset + length
+    yield sparse.size - end

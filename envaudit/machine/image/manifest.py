@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from envaudit.machine.image import limits
 from envaudit.machine.image.archive import Archive
-from envaudit.machine.image.digests import WrongDigest, is_digest, short, verified
+from envaudit.machine.image.digests import WrongDigest, short, verified
 from envaudit.machine.image.limits import LimitError
 from envaudit.model.errors import InputError
 from envaudit.model.platforms import machine_of
@@ -184,7 +184,7 @@ def _digest_in(name: str) -> str | None:
 
 
 def _digest(value: object) -> str:
-    if not isinstance(value, str) or not is_digest(value):
+    if not isinstance(value, str) or not re.fullmatch("sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128}", value):
         raise InputError(f"it names a file by {str(value)[:80]!r}, which is not a SHA-256 or SHA-512 digest")
     return value
 

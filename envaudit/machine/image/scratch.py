@@ -1,12 +1,16 @@
 """Temporary files. They have no names, so the system frees them however the process ends."""
 
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
 from envaudit.machine.image.streams import Region
 from envaudit.model.errors import InputError
+
+Chunks = Iterable[bytes | memoryview | int]
+"""A number among them is the length of a hole."""
 
 
 class ScratchError(InputError):
@@ -14,7 +18,7 @@ class ScratchError(InputError):
 
 
 @contextmanager
-def writing() -> Iterator[None]:
+def _writing() -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -22,26 +26,25 @@ def writing() -> Iterator[None]:
         raise ScratchError(f"cannot write to {folder} ({error.strerror}); set TMPDIR to a folder with room") from None
 
 
-def new_file() -> BinaryIO:
-    with writing():
-        return tempfile.TemporaryFile(buffering=0, prefix="envaudit-")
+def append(file: BinaryIO, chunks: Chunks) -> Region:
+    start = file.seek(0, os.SEEK_END)
+    for chunk in chunks:
+        with _writing():
+            if isinstance(chunk, int):
+                file.seek(chunk, os.SEEK_CUR)
+            else:
+                while chunk:
+                    chunk = chunk[file.write(chunk) :]
+    return Region(file, start, file.tell() - start)
 
 
-def write(file: BinaryIO, data: bytes | bytearray | memoryview) -> None:
-    with writing():
-        view = memoryview(data)
-        while view:
-            view = view[file.write(view) :]
-
-
-def spill(chunks: Iterable[bytes | memoryview]) -> Region:
+def spill(chunks: Chunks) -> Region:
     """The chunks in a new temporary file, which the caller closes."""
-    file = new_file()
-    try:
-        for chunk in chunks:
-            write(file, chunk)
-    except BaseException:
-        with suppress(OSError):
-            file.close()
-        raise
-    return Region(file, 0, file.tell())
+    with ExitStack() as on_failure:
+        with _writing():
+            file = on_failure.enter_context(tempfile.TemporaryFile(buffering=0, prefix="envaudit-"))
+        region = append(file, chunks)
+        with _writing():
+            file.truncate()  # It may end in a hole.
+        on_failure.pop_all()
+    return region

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import queue
 import threading
+from collections import deque
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, NamedTuple
 
 from envaudit.model.errors import InputError
@@ -63,14 +64,7 @@ class Stream:
 
     def read(self, size: int) -> bytes:
         """Fewer bytes only at the end."""
-        parts = []
-        while size and self._fill():
-            part = self._chunk[self._used : self._used + size]
-            self._used += len(part)
-            self.position += len(part)
-            size -= len(part)
-            parts.append(part)
-        return b"".join(parts)
+        return b"".join(self._parts(size))
 
     def peek(self, size: int) -> bytes:
         while len(self._chunk) - self._used < size and (chunk := next(self._chunks, None)) is not None:
@@ -82,16 +76,20 @@ class Stream:
         at = self._chunk.find(wanted, self._used, self._used + within) if self._fill() else -1
         return at - self._used if at >= 0 else -1
 
-    def take(self, size: int) -> Iterator[memoryview]:
-        """Exactly so many bytes, without copying them."""
-        while size:
-            if not self._fill():
-                raise Truncated
+    def _parts(self, size: int) -> Iterator[memoryview]:
+        while size and self._fill():
             part = memoryview(self._chunk)[self._used : self._used + size]
             self._used += len(part)
             self.position += len(part)
             size -= len(part)
             yield part
+
+    def take(self, size: int) -> Iterator[memoryview]:
+        """Exactly so many bytes, without copying them."""
+        end = self.position + size
+        yield from self._parts(size)
+        if self.position < end:
+            raise Truncated
 
     def skip(self, size: int) -> None:
         for _ in self.take(size):
@@ -122,28 +120,11 @@ def ahead(chunks: Iterable[bytes]) -> Generator[bytes, None, None]:
 
     Close the generator to stop the thread.
     """
-    ready: queue.Queue[bytes | BaseException | None] = queue.Queue(_CHUNKS_AHEAD)
-    stopped = threading.Event()
-
-    def produce() -> None:
-        try:
-            for chunk in chunks:
-                ready.put(chunk)
-                if stopped.is_set():
-                    return
-            ready.put(None)
-        except BaseException as error:
-            ready.put(error)
-
-    thread = threading.Thread(target=produce, daemon=True)
-    thread.start()
+    source, thread = iter(chunks), ThreadPoolExecutor(1)
     try:
-        while isinstance(item := ready.get(), bytes):
-            yield item
-        if item is not None:
-            raise item
+        coming = deque(thread.submit(lambda: next(source, None)) for _ in range(_CHUNKS_AHEAD))
+        while (chunk := coming.popleft().result()) is not None:
+            coming.append(thread.submit(lambda: next(source, None)))
+            yield chunk
     finally:
-        stopped.set()
-        while not ready.empty():
-            ready.get()
-        thread.join()
+        thread.shutdown(cancel_futures=True)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 import stat
 import struct
 from collections.abc import Iterator
@@ -254,13 +255,7 @@ def _names(path: str) -> Iterator[bytes]:
 
 def _clean(name: bytes) -> bytes:
     """Relative to the root, with `..` taken out as runtimes take it out: by the text, and never above the root."""
-    parts: list[bytes] = []
-    for part in name.split(b"/"):
-        if part == b"..":
-            del parts[-1:]
-        elif part and part != b".":
-            parts.append(part)
-    return b"/".join(parts)
+    return posixpath.normpath(b"/" + name).lstrip(b"/")
 
 
 def _error(code: int, path: str) -> OSError:
