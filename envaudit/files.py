@@ -5,11 +5,12 @@ opened, so nothing outside is read and a FIFO or a device never blocks.
 """
 
 import errno
+import io
 import os
 import stat
 from collections.abc import Callable
 from functools import wraps
-from typing import BinaryIO, NamedTuple, TypeVar
+from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 MAX_LINKS = 40
 """Linux's own limit on links followed in one path."""
@@ -43,7 +44,7 @@ def _noting_refusals(read: Callable[[_Files, str], _Result]) -> Callable[[_Files
 
 
 class FileSystem:
-    """The tree under a folder, taken as `/`. A subclass replaces the four underscored primitives."""
+    """The tree under a folder, taken as `/`. A subclass replaces `_lstat`, `_readlink`, `_listdir` and `_open`."""
 
     live = False
     """Whether this is the running machine's own root."""
@@ -96,6 +97,10 @@ class FileSystem:
                 pending += target.split("/")[::-1]
         return real
 
+    def _locate(self, path: str) -> str:
+        """The path to list or to open."""
+        return self.realpath(path)
+
     @_noting_refusals
     def stat(self, path: str) -> Status:
         """Of what the path leads to. Raises `OSError`."""
@@ -132,7 +137,7 @@ class FileSystem:
     def listdir(self, path: str) -> list[str]:
         """Sorted names; none where there is no such folder. Raises `OSError` where there is one it cannot read."""
         try:
-            return sorted(self._listdir(self.realpath(path)))
+            return sorted(self._listdir(self._locate(path)))
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return []
 
@@ -148,17 +153,12 @@ class FileSystem:
     def _regular(self, path: str) -> str:
         if "\0" in path or not stat.S_ISREG(self.stat(path).mode):
             raise OSError(errno.EINVAL, "Not a regular file", path)
-        return self.realpath(path)
+        return self._locate(path)
 
     def read_text(self, path: str, limit: int = MAX_TEXT_BYTES) -> str:
         """The first `limit` bytes, as UTF-8 with undecodable bytes replaced. Raises `OSError`."""
-        chunks = []
-        with self.open(path) as file:
-            at_once = max(os.fstat(file.fileno()).st_size, 4096)  # the files in /proc have no size
-            while limit > 0 and (chunk := file.read(min(limit, at_once))):
-                chunks.append(chunk)
-                limit, at_once = limit - len(chunk), 1 << 16
-        return b"".join(chunks).decode("utf-8", "replace")
+        with io.BufferedReader(cast(io.RawIOBase, self.open(path))) as file:
+            return file.read(limit).decode("utf-8", "replace")
 
 
 class LiveFileSystem(FileSystem):
@@ -178,15 +178,5 @@ class LiveFileSystem(FileSystem):
         found = os.stat(path)
         return Status(found.st_mode, found.st_size, (found.st_dev, found.st_ino))
 
-    @_noting_refusals
-    def listdir(self, path: str) -> list[str]:
-        try:
-            return sorted(os.listdir(path))
-        except (FileNotFoundError, NotADirectoryError, ValueError):
-            return []
-
-    @_noting_refusals
-    def open(self, path: str) -> BinaryIO:
-        if "\0" in path or not stat.S_ISREG(os.stat(path).st_mode):
-            raise OSError(errno.EINVAL, "Not a regular file", path)
-        return self._open(path)
+    def _locate(self, path: str) -> str:
+        return path

@@ -2,7 +2,7 @@
 
 import pytest
 
-from envaudit.machine.software.system import bearing_variables
+from envaudit.machine.software.system import cuda_variables
 from envaudit.model.secrets import public_part, without_credentials, without_secrets
 
 SECRET = "Hunter2Hunter2"
@@ -139,4 +139,4 @@ def test_variables_are_told_apart_by_whole_words():
         "TRITON_API": "Zq8TokenX1y2z3ab",
         "NVCC_APPEND_FLAGS": "-DPASSWORD=x",
     }
-    assert bearing_variables({**kept, **dropped}) == kept
+    assert cuda_variables({**kept, **dropped}) == kept

@@ -1,7 +1,7 @@
 """The targets of the fat binaries in a file, from their headers alone.
 
 nvcc makes one fat binary of each source file, with an entry for each target. The layout is that of `fatBinaryHeader`
-in the CUDA toolkit's fatbinary.h; the entries' flags were read off nvcc's output, and are held against cuobjdump.
+in the CUDA toolkit's fatbinary.h; the entries' flags were read off nvcc's output, and are compared with cuobjdump.
 """
 
 import struct

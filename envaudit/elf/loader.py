@@ -1,7 +1,7 @@
 """A model of a process under glibc's dynamic loader: what `dlopen` would map, and what it would fail on.
 
 As in glibc (elf/dl-open.c), a `dlopen` maps the needed libraries breadth first, checks symbol versions, and then binds
-symbols, dependencies first. Unlike glibc it goes on after a fault, so that one repair can mend them all.
+symbols, dependencies first. Unlike glibc it goes on after a fault, so that one repair can fix them all.
 """
 
 from __future__ import annotations

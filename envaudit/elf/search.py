@@ -53,13 +53,13 @@ class System:
         self.cwd = (cwd or "").rstrip("/")
         self._files: dict[tuple[int, int], Symbols] = {}
         self._folders: dict[tuple[str, str], list[str]] = {}
-        self._exists: dict[str, bool] = {}
         try:
             self.executable = fs.realpath(executable)
         except OSError as error:
             raise UnreadableElf(f"{executable} cannot be read: {error.strerror or error}") from None
         self.program = Symbols(Elf.open(fs, self.executable))
         self.machine: int = self.program.elf.machine
+        self._platform = _PLATFORMS.get(self.machine, "")
         self.interpreter = self.program.elf.interpreter or ""
         if not self.interpreter or "ld-musl" in self.interpreter:
             raise UnreadableElf(f"{executable} does not use glibc's loader")
@@ -118,9 +118,7 @@ class System:
 
     def _is_folder(self, folder: str) -> bool:
         """One that cannot be entered counts as absent: builders' home folders are left in many RPATHs."""
-        if folder not in self._exists:
-            self._exists[folder] = self.fs.is_dir(f"{folder}." if folder[:1] == "/" else f"{self.cwd}/{folder}.")
-        return self._exists[folder]
+        return self.fs.is_dir(f"{folder}." if folder[:1] == "/" else f"{self.cwd}/{folder}.")
 
     def expand(self, item: str, origin: str) -> str:
         """With $ORIGIN, $LIB and $PLATFORM filled in."""
@@ -129,10 +127,6 @@ class System:
         origin = origin if origin.startswith("/") else f"{self.cwd}/{origin}".rstrip("/")
         values = {"ORIGIN": origin, "PLATFORM": self._platform, "LIB": self._system_folders[0][1:]}
         return re.sub(r"\$(?:(\w+)|\{(\w+)\})", lambda token: values.get(token[1] or token[2], token[0]), item)
-
-    @property
-    def _platform(self) -> str:
-        return _PLATFORMS.get(self.machine, "")
 
     @cached_property
     def _prefix(self) -> str:

@@ -6,7 +6,7 @@ with 5 MB of names, and only a few pages of them are touched.
 
 import struct
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 from envaudit.elf.headers import MAX_NAME_BYTES, Elf, Span
@@ -25,23 +25,12 @@ _BASE_VERSION, _WEAK_VERSION, _HIDDEN, _INDEX = 1, 2, 0x8000, 0x7FFF
 # Far above what any real file has. They keep a malformed one from taking minutes or gigabytes.
 _MAX_CHAIN, _MAX_VERSIONS, _MAX_LISTED, _MAX_LISTED_BYTES = 512, 4096, 1 << 18, 1 << 28
 
-_HIGH_DIGITS = bytes(b"0123456789abcdef"[byte >> 4] for byte in range(256))
-_LOW_DIGITS = b"0123456789abcdef" * 16
-_MAX_DIGITS = 600  # Python may be set to refuse longer numbers.
 
-
-def gnu_hash(name: bytes, seed: int = 5381) -> int:
-    """`h = h * 33 + byte` over a name. That is the name read as a number in base 33, which `int` does far faster
-    than a loop, given each byte as two digits."""
-    while len(name) > _MAX_DIGITS:
-        seed, name = gnu_hash(name[:_MAX_DIGITS], seed), name[_MAX_DIGITS:]
-    high, low = int(name.translate(_HIGH_DIGITS) or b"0", 33), int(name.translate(_LOW_DIGITS) or b"0", 33)
-    return (seed * _power(len(name)) + high * 16 + low) & 0xFFFFFFFF
-
-
-@cache
-def _power(exponent: int) -> int:
-    return pow(33, exponent, 1 << 32)
+def gnu_hash(name: bytes) -> int:
+    code = 5381
+    for byte in name:
+        code = (code * 33 + byte) & 0xFFFFFFFF
+    return code
 
 
 class Version(NamedTuple):

@@ -1,12 +1,7 @@
 """The installers' records: what is installed, and which distribution owns a file.
 
-    records = Records.of(fs, environment)
-    records.owner(f"{site}/nvidia/nccl/lib/libnccl.so.2")  # Installed(name="nvidia-nccl-cu12", ...)
-
 A RECORD is read only when a question needs it, and is searched as text: torch's alone has 15,000 lines.
 """
-
-from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +10,6 @@ from typing import NamedTuple
 
 from envaudit.files import MAX_TEXT_BYTES, FileSystem
 from envaudit.machine.paths import absolute, basename, names_in, parent, resolved, text_of, why
-from envaudit.model.snapshot import Environment
 from envaudit.model.versions import normalise
 
 _MAX_HASHED_BYTES = 256 << 20
@@ -59,10 +53,6 @@ class Records:
         """The folders that could not be listed so far, and why."""
         self._listings: dict[str, list[str]] = {}
         self._texts: dict[Installed, str] = {}
-
-    @classmethod
-    def of(cls, fs: FileSystem, environment: Environment) -> Records:
-        return cls(fs, environment.python.search_path or (), environment.python.prefix)
 
     def listing(self, folder: str) -> list[str]:
         if folder not in self._listings:

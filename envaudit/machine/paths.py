@@ -12,10 +12,6 @@ _SCRIPT_BYTES = 4096
 _MAX_WRAPPERS = 8
 
 
-def on_windows(fs: FileSystem) -> bool:
-    return fs.live and os.name == "nt"
-
-
 def absolute(path: str, cwd: str | None = None) -> str:
     """Normalised, with no link followed."""
     if re.match(r"[A-Za-z]:[\\/]", path):
@@ -87,7 +83,7 @@ class Shell:
         self.fs = fs
         self.variables = variables
         self.cwd = absolute(cwd) if cwd else None
-        self.windows = on_windows(fs)
+        self.windows = fs.live and os.name == "nt"
 
     def absolute(self, path: str) -> str:
         return absolute(path, self.cwd)

@@ -12,7 +12,6 @@ class Provenance:
         self.origins: dict[str, str] = {}
         self.absent: list[str] = []
         self.unknown: dict[str, str] = {}
-        self.unread: dict[str, str] = {}
 
     def onto(self, environment: Environment) -> Environment:
         return replace(
@@ -20,5 +19,4 @@ class Provenance:
             origins={**environment.origins, **self.origins},
             absent=tuple(dict.fromkeys([*environment.absent, *self.absent])),
             unknown={**environment.unknown, **self.unknown},
-            unread={**environment.unread, **self.unread},
         )

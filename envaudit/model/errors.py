@@ -1,6 +1,7 @@
 """The one exception that means "the input is wrong", as opposed to a fault in envaudit, and a hint to go with it."""
 
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 from envaudit.model.secrets import without_private_paths
 
@@ -15,7 +16,5 @@ class InputError(Exception):
 
 def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """`; did you mean numpy?`, to end a message with, where a known name is near."""
-    from difflib import get_close_matches
-
     near = get_close_matches(name.lower(), sorted(known), n=1)
     return f"; did you mean {near[0]}?" if near else otherwise

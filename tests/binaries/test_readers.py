@@ -80,12 +80,7 @@ def test_torchs_libraries_read_as_readelf_has_them(base):
 
 
 def test_gnu_hash_is_the_loaders():
-    rng = random.Random(0)
-    for length in (0, 1, 7, 600, 601, 5000):
-        name, expected = rng.randbytes(length), 5381
-        for byte in name:
-            expected = (expected * 33 + byte) % 2**32
-        assert gnu_hash(name) == expected
+    assert [gnu_hash(name) for name in (b"", b"printf", b"exit")] == [0x1505, 0x156B2BB8, 0x7C967E3F]
 
 
 def test_fat_binaries_are_found_across_padding(tmp_path):

@@ -25,7 +25,7 @@ def modelled(home, variables):
     environment = collect_software(fs, variables, str(home), None)
     module = next(home.glob("lib/*/site-packages/torch/_C.*.so"))
     torch = TorchImport(
-        System(fs, environment.python.executable), environment, str(module), Records.of(fs, environment)
+        System(fs, environment.python.executable), environment, str(module), Records(fs, environment.python.search_path)
     )
     imported = torch.run(variables)
     assert imported.faults == []

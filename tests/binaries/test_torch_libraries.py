@@ -9,7 +9,8 @@ import pytest
 
 from envaudit import api
 from envaudit.files import FileSystem, LiveFileSystem
-from envaudit.machine.binaries import inspect_binaries
+from envaudit.machine.binaries.inspection import inspect_binaries
+from envaudit.machine.install_records import Records
 from envaudit.model.documents import read_environment, snapshot_document
 from envaudit.model.findings import Repair
 from tests.binaries.compiling import calling, defining, library, needs_gcc
@@ -288,7 +289,8 @@ def test_a_file_without_read_permission_makes_loading_unknown(mini):
                 raise PermissionError(13, "Permission denied")
             return super().open(path)
 
-    env = inspect_binaries(Barred(), replace(mini.collect(), binaries=None), None)
+    env = mini.collect()
+    env = inspect_binaries(Records(Barred(), env.python.search_path), replace(env, binaries=None), None)
     assert env.binaries is None
     assert env.unknown["binaries"].endswith("libnccl.so.2 cannot be read: Permission denied")
 
@@ -296,7 +298,8 @@ def test_a_file_without_read_permission_makes_loading_unknown(mini):
 @pytest.mark.parametrize(("system", "name"), [("windows", "Windows"), ("macos", "macOS")])
 def test_other_systems_are_said_not_to_be_checked(mini, system, name):
     env = mini.collect()
-    env = inspect_binaries(LiveFileSystem(), replace(env, binaries=None, host=replace(env.host, os=system)), None)
+    records = Records(LiveFileSystem(), env.python.search_path)
+    env = inspect_binaries(records, replace(env, binaries=None, host=replace(env.host, os=system)), None)
     assert any("not checked" in notice and name in notice for notice in api.check(env).notices)
 
 

@@ -11,7 +11,7 @@ from envaudit.files import FileSystem
 from envaudit.machine.host.resources import container_kind, cpu_limits, memory_limits, pci_gpus
 from envaudit.machine.live import collect_live
 from envaudit.machine.provenance import Provenance
-from envaudit.machine.software.system import bearing_variables
+from envaudit.machine.software.system import cuda_variables
 
 
 def test_this_machine(monkeypatch):
@@ -101,7 +101,7 @@ def test_variables_that_bear_on_cuda_are_kept_and_credentials_never():
         "CUDA_THING": "nvapi-0123456789abcdef",
         "HOME": "/home/me",
     }
-    assert bearing_variables({**kept, **dropped}) == kept
+    assert cuda_variables({**kept, **dropped}) == kept
 
 
 def test_the_system_in_a_root(venv):

@@ -257,7 +257,7 @@ def test_who_owns_a_file(tree):
     tree.install("pillow", "11", {"PIL/_imaging.so": ""}, site=site)
     tree.conda("/conda", "libstdcxx", "14", files=["lib/libstdc++.so.6"])
     tree.link("/elsewhere", f"{site}/PIL")
-    records = Records.of(FileSystem(str(tree.root)), tree.collect("/conda"))
+    records = Records(FileSystem(str(tree.root)), tree.collect("/conda").python.search_path, "/conda")
     assert records.owner(f"{site}/torch/lib/../../nvidia/nccl/lib/libnccl.so.2").name == "nvidia-nccl-cu12"
     assert records.owner("/elsewhere/_imaging.so").name == "pillow"
     assert records.owner("/conda/lib/libstdc++.so.6").name == "libstdcxx"

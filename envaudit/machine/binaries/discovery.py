@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import MAX_TEXT_BYTES, FileSystem
@@ -82,8 +83,6 @@ def _files_of(fs: FileSystem, installed: Installed) -> list[str]:
     if not files and ".pth," in text:
         origin = text_of(fs, f"{installed.record}/direct_url.json")
         if re.search(r'"editable":\s*true', origin) and (source := re.search(r'"file://(/[^"]*)"', origin)):
-            from urllib.parse import unquote
-
             return _unlisted(fs, installed, [unquote(source[1]) + sub for sub in ("", "/src", "/python")])
     return files
 

@@ -22,9 +22,20 @@ from envaudit.model.binaries import Binaries, Extension, Library, LoadFault
 from envaudit.model.snapshot import Cudnn, Environment
 
 T = TypeVar("T")
+_NOT_ELF = {"windows": "Windows", "macos": "macOS"}
 
 
-class Inspection:
+def inspect_binaries(records: Records, environment: Environment, cwd: str | None) -> Environment:
+    """The environment with `binaries` set, and with what the files tell of torch and cuDNN."""
+    if environment.torch.path is None:
+        return environment
+    if system := _NOT_ELF.get(environment.host.os or ""):
+        reason = f"compiled files are not checked on {system}"
+        return replace(environment, unknown={**environment.unknown, "binaries": reason})
+    return _Inspection(records.fs, environment, environment.torch.path, cwd).run(records)
+
+
+class _Inspection:
     """Of the torch in `folder`, and of what depends on it."""
 
     def __init__(self, fs: FileSystem, environment: Environment, folder: str, cwd: str | None) -> None:

@@ -62,13 +62,12 @@ def read_steps(source: str) -> Steps:
         folders.append("nvidia/cu{major}/lib")
     if "join(path, lib_folder" in helpers:
         folders.append("{name}/lib")
-    skips_missing = "_preload_cuda_deps(required=False)" in on_success
     return Steps(
         global_deps=True,
         rescue=tuple(rescue),
         marker=marker[1] if marker else "",
         preloads=tuple(preloads),
-        skips_missing=skips_missing,
+        skips_missing="_preload_cuda_deps(required=False)" in on_success,
         folders=tuple(folders),
     )
 
@@ -150,18 +149,15 @@ class TorchImport:
         path, process = f"{self.folder}/lib/libtorch_global_deps.so", before.fork()
         faults = process.open(path, shared=True).faults
         if not faults:
-            marked = self.steps.marker and any(self.steps.marker in self._real(each) for each in _cudarts(process))
-            return Imported(
-                self._preload(process, self.steps.preloads, self.steps.skips_missing)[0] if marked else process, []
-            )
+            cudarts = (file.path for file in process.files.values() if library_stem(file.name) == "cudart")
+            if self.steps.marker and any(self.steps.marker in resolved(self.system.fs, each) for each in cudarts):
+                process, _ = self._preload(process, self.steps.preloads, self.steps.skips_missing)
+            return Imported(process, [])
         if any(pattern.partition(".")[0] in faults[0].text for _, pattern in self.steps.rescue):
             rescued, complete = self._preload(before, self.steps.rescue, skips_missing=False)
             if complete:
                 return Imported(rescued, rescued.open(path, shared=True).faults)
         return Imported(process, faults)
-
-    def _real(self, file: Loaded) -> str:
-        return resolved(self.system.fs, file.path)
 
     def _preload(self, process: Process, wanted: tuple[Wanted, ...], skips_missing: bool) -> tuple[Process, bool]:
         """The process with those that load before the first that does not, and whether that is all of them."""
@@ -188,10 +184,6 @@ class TorchImport:
                 for file in self.records.listing(f"{site}/{folder}") if present else ():
                     if file == pattern or (star and file.startswith(start) and file[-1].isdigit()):
                         yield f"{site}/{folder}/{file}"
-
-
-def _cudarts(process: Process) -> list[Loaded]:
-    return [file for file in process.files.values() if library_stem(file.name) == "cudart"]
 
 
 def _is_of_one_mkl(file: Loaded) -> bool:

@@ -177,8 +177,8 @@ def _is_offered(gpu: Gpu, gpus: list[Gpu], offered: tuple[Gpu, ...]) -> bool | N
         if key(gpu) and devices and all(device and device in listed for device in devices):
             if key(gpu) not in devices:
                 return False
-            twins = listed.count(key(gpu))
-            return True if twins == 1 or (devices.count(key(gpu)) >= twins and not gpu.mig) else None
+            alike = listed.count(key(gpu))
+            return True if alike == 1 or (devices.count(key(gpu)) >= alike and not gpu.mig) else None
     return None
 
 
@@ -208,13 +208,13 @@ def _completed(gpus: list[Gpu], index: int, step: _Step, offered: tuple[Gpu, ...
     """With libcuda's answers where NVML has none: an old one's capability, the memory of a GB10 or a Jetson."""
     gpu = gpus[index]
     alone = len(gpus) == len(offered) == 1
-    twins = [each for each in offered if alone or (gpu.name and each.name == gpu.name)]
+    alike = [each for each in offered if alone or (gpu.name and each.name == gpu.name)]
     for fact, question in _QUESTIONS.items():
         if getattr(gpu, fact) is not None:
             continue
         # Cards of one name can differ in memory, and with MIG libcuda tells an instance's.
         shared = fact != "memory_mib" or (alone and not gpu.mig)
-        if twins and shared and step.status("handle") == 0 and (value := getattr(twins[0], fact)):
+        if alike and shared and step.status("handle") == 0 and (value := getattr(alike[0], fact)):
             gpu = replace(gpu, **{fact: value})
             notes.origins[f"gpus.{index}.{fact}"] = "libcuda"
         else:

@@ -25,7 +25,7 @@ class Schedule:
 
     def __init__(self, environment: Environment, workload: Workload) -> None:
         self._installed = environment.packages
-        self._modules = {**_suspects(environment), **MODULES}
+        self._modules = {**_failing_modules(environment), **MODULES}
         self._uses = workload.uses
         self._timeout = _timeout()
         self.import_torch = self._step("import")
@@ -60,7 +60,7 @@ class Schedule:
         return [self._step("nms", "torchvision")] if "torchvision" in self._installed else []
 
 
-def _suspects(environment: Environment) -> dict[str, str]:
+def _failing_modules(environment: Environment) -> dict[str, str]:
     """Any other package whose files say that it will not load, and the top-level module that holds the file."""
     modules = {}
     for fault in environment.binaries.faults if environment.binaries else ():

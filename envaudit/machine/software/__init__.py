@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from envaudit.files import FileSystem
-from envaudit.machine.binaries import inspect_binaries
+from envaudit.machine.binaries.inspection import inspect_binaries
 from envaudit.machine.install_records import Records
 from envaudit.machine.paths import Shell
 from envaudit.machine.provenance import Provenance
@@ -85,7 +85,7 @@ def _with_python(
     environment = notes.onto(replace(environment, torch=torch or Torch()))
     unstartable = None if reason == _CALLING else why_unstartable(shell.fs, python)
     environment = inspect_integrity(environment, shell, records, importer, copies, unstartable=unstartable)
-    environment = inspect_binaries(shell.fs, environment, cwd, records)
+    environment = inspect_binaries(records, environment, cwd)
     return note_unread(environment, shell, records, importer, copies)
 
 

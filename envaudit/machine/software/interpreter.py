@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import sysconfig
 from typing import NamedTuple
 
 from envaudit.files import MAX_TEXT_BYTES, FileSystem
@@ -48,8 +49,6 @@ def program_in(fs: FileSystem, folder: str) -> str | None:
 
 def calling_interpreter(shell: Shell) -> Interpreter:
     """The one that runs this code. Embedded in another program, it has that program as `sys.executable`, or none."""
-    import sysconfig
-
     paths = (sys.prefix, sys.base_prefix, sysconfig.get_path("stdlib"))
     prefix, base, stdlib = (shell.absolute(path).rstrip("/") for path in paths)
     own = re.search(_NAME, os.path.basename(sys.executable or ""))
@@ -82,13 +81,11 @@ def read_interpreter(shell: Shell, executable: str) -> Interpreter | None:
         return None
     homes = shell.folders("PYTHONHOME")[:1] or [each for start in starts for each in _ancestors(start)]
     base, stdlib = next(((home, found) for home in homes if (found := _stdlib(fs, home, library))), (None, None))
-    if venv is not None:
-        return Interpreter(executable=executable, prefix=prefix, base=base, stdlib=stdlib, library=library, venv=venv)
-    return (
-        None
-        if base is None
-        else Interpreter(executable=executable, prefix=base, base=base, stdlib=stdlib, library=library, venv=None)
-    )
+    if venv is None:
+        if base is None:
+            return None
+        prefix = base
+    return Interpreter(executable=executable, prefix=prefix, base=base, stdlib=stdlib, library=library, venv=venv)
 
 
 def _venv_settings(fs: FileSystem, executable: str) -> dict[str, str] | None:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping
 
 from envaudit.files import FileSystem
-from envaudit.machine.compiler_versions import strings_in
+from envaudit.machine.compiler_versions import string_in
 from envaudit.machine.paths import Shell, basename, names_in, resolved, settings_in, text_of
 from envaudit.machine.provenance import Provenance
 from envaudit.model.platforms import machine_of
@@ -49,11 +49,11 @@ def read_system(shell: Shell, executable: str | None, notes: Provenance) -> Host
         machine=machine,
         distribution=release.get("pretty_name") or release.get("name"),
         glibc=_glibc(fs, machine, notes) if system in ("linux", "wsl") else None,
-        variables=bearing_variables(shell.variables),
+        variables=cuda_variables(shell.variables),
     )
 
 
-def bearing_variables(variables: Mapping[str, str]) -> dict[str, str]:
+def cuda_variables(variables: Mapping[str, str]) -> dict[str, str]:
     """Those that affect CUDA, and never one that may hold a credential."""
     return {
         name: value.encode(errors="replace").decode()
@@ -98,8 +98,7 @@ def _glibc(fs: FileSystem, machine: str | None, notes: Provenance) -> str | None
     for lib in (f"lib/{machine}-linux-gnu", "lib64", "lib"):
         for libc in (f"/{lib}/libc.so.6", f"/usr/{lib}/libc.so.6"):
             named = re.fullmatch(r"libc-([0-9.]+)\.so", basename(resolved(fs, libc)))
-            stated = strings_in(fs, libc, rb"release version ([0-9]+\.[0-9]+)\D")
-            if version := named[1] if named else next(stated, None):
+            if version := named[1] if named else string_in(fs, libc, rb"release version ([0-9]+\.[0-9]+)\D"):
                 notes.origins["host.glibc"] = libc
                 return version
     if any(name.startswith("ld-musl-") for name in names_in(fs, "/lib")):

@@ -5,7 +5,7 @@ Source: `_find_cuda_home` in pytorch/pytorch:torch/utils/cpp_extension.py.
 
 import re
 
-from envaudit.machine.compiler_versions import cuda_release, strings_in
+from envaudit.machine.compiler_versions import cuda_release, string_in
 from envaudit.machine.paths import Shell, basename, names_in, parent, resolved, text_of
 from envaudit.machine.provenance import Provenance
 from envaudit.model.snapshot import Toolkit
@@ -104,7 +104,7 @@ def _gcc_version(shell: Shell, fact: str, compiler: str | None, notes: Provenanc
     majors = {named[1]} if named else {name.partition(".")[0] for each in targets for name in names_in(shell.fs, each)}
     majors = {major for major in majors if major.isdecimal()}
     pattern = rf"\0((?:{'|'.join(majors)})\.[0-9]+\.[0-9]+)(?: [0-9]{{8}}[^\0]{{0,60}})?(?=\0)".encode()
-    version = next(strings_in(shell.fs, program, pattern), None) if majors else None
+    version = string_in(shell.fs, program, pattern) if majors else None
     version = version or (majors.pop() if len(majors) == 1 else None)
     if version:
         notes.origins[fact] = program

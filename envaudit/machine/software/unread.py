@@ -6,6 +6,7 @@ does the audit. A root's job may run as another user, so there such a folder cou
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from urllib.parse import unquote
 
 from envaudit.elf.headers import Elf, UnreadableElf
 from envaudit.files import FileSystem
@@ -108,8 +109,6 @@ def _places_of(installed: Installed, records: Records, environment: Environment)
     yield from (f"{installed.folder}/{entry.path}" for entry in records.entries(installed, ".so"))
     distribution = environment.distribution(installed.name)
     if distribution and distribution.editable and distribution.url:
-        from urllib.parse import unquote
-
         yield unquote(distribution.url.removeprefix("file://"))
 
 

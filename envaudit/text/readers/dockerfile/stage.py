@@ -88,7 +88,7 @@ class Stage:
 
     def _state_variables(self) -> None:
         """A value that depends on the base image or a build argument is not known, but for what a path adds."""
-        from envaudit.machine.software.system import bearing_variables
+        from envaudit.machine.software.system import cuda_variables
 
         known = {}
         for name, (value, line) in self.environment.items():
@@ -98,7 +98,7 @@ class Stage:
                 known[name] = ":".join(folder for folder in value.split(":") if "$" not in folder)
             elif name == "CUDA_VISIBLE_DEVICES":
                 self.skip(line, f"it sets {name} to a variable that has no value here")
-        self.base.state("host.variables", bearing_variables(known) or None)
+        self.base.state("host.variables", cuda_variables(known) or None)
 
     def run(self, instruction: Instruction) -> None:
         folder = self.files.folder
