@@ -9,7 +9,7 @@ import pytest
 from envaudit import api
 from envaudit.job import read_code
 from envaudit.knowledge import load_knowledge
-from envaudit.knowledge.features import feature_names, load_features
+from envaudit.knowledge.features import load_features
 from envaudit.model.errors import InputError
 from tests.support import FIXTURES, REPOSITORY, run_json, server
 
@@ -374,8 +374,8 @@ def test_nothing_to_read(tmp_path, name, cause):
 
 def test_every_feature_has_a_sign_and_a_test():
     shown = {name for sign in load_features().signs for name in sign.shows}
-    assert set(feature_names()) - shown == {TWICE}
-    assert set(feature_names()) - {name for name, _ in USED} == {TWICE}
+    assert set(load_features().meanings) - shown == {TWICE}
+    assert set(load_features().meanings) - {name for name, _ in USED} == {TWICE}
 
 
 def test_every_name_that_an_entry_watches_can_be_seen(tmp_path):
@@ -387,7 +387,7 @@ def test_every_name_that_an_entry_watches_can_be_seen(tmp_path):
 
 def test_the_manual_lists_every_feature():
     manual = (REPOSITORY / "docs" / "code.md").read_text(encoding="utf-8")
-    assert [name for name in feature_names() if f"`{name}`" not in manual] == []
+    assert [name for name in load_features().meanings if f"`{name}`" not in manual] == []
 
 
 def test_the_command_raises_what_is_triggered_and_not_what_is_possible():

@@ -14,12 +14,16 @@ from envaudit.model.versions import dotted, numbers, package_name
 
 MAX_GPUS = 1024
 _OLDEST_BRANCH = 300
-_MAX_TYPED = 200
-_CAPABILITY = re.compile(r"([0-9]{1,2})\.([0-9])|(?:sm|compute)[_ -]?([0-9]{1,2})([0-9])[af]?", re.IGNORECASE)
+_MAX_TYPED, _MAX_WORDS_IN_NAME = 200, 9
+_CAPABILITY = re.compile(r"([0-9]{1,2})\.([0-9])[af]?|(?:sm|compute)[_ -]?([0-9]{1,2})([0-9])[af]?", re.IGNORECASE)
+_AROUND_NAMES = re.compile(
+    r"gres/|\(S:[0-9,-]+\)|\bGPU [0-9]+:|\(UUID: [\w-]+\)|, ?[0-9]+ ?[MG]i?B\b|\+PTX|\bgpu_(?=[0-9]+x)", re.IGNORECASE
+)
+"""What Slurm, nvidia-smi, `TORCH_CUDA_ARCH_LIST` and Lambda's instance types put around a GPU's name."""
 _SEPARATOR = re.compile(r"[,;+/&|\n]|\s(?:and|or)\s", re.IGNORECASE)
 _COUNTED = (
     re.compile(r"(?P<count>[0-9]+)\s*(?:[x×*][\s_-]*|\s)(?P<name>.+)", re.IGNORECASE),
-    re.compile(r"(?:gpu:)?(?P<name>.+?)(?:(?<![a-z])[x×*]|\s*:)\s*(?P<count>[0-9]+)", re.IGNORECASE),
+    re.compile(r"(?:gpu:)?(?P<name>.+?)(?:(?<![a-z])[x×*]|\s*[:=])\s*(?P<count>[0-9]+)", re.IGNORECASE),
 )
 """`8xH100` and `8 H100`; `H100 x8`, and Slurm's `gpu:h100:8`."""
 _INSTANCE_TYPE = re.compile(r"\.[0-9]*x?large|\.metal|-(?:high|ultra|mega)gpu|-standard-|^standard_", re.IGNORECASE)
@@ -36,7 +40,7 @@ def parse_gpus(texts: Iterable[str], matrices: Matrices) -> list[TypedGpus]:
     """Names as people type them: `rtx 4090`, `8.6`, `sm_86`, `8xH100`, or several in one text."""
     found = []
     for text in texts:
-        names = [name.strip() for name in _SEPARATOR.split(text) if name.strip()]
+        names = [name.strip() for name in _SEPARATOR.split(_AROUND_NAMES.sub("", text)) if name.strip()]
         for name in names or [text]:
             found += _models(name, matrices.gpus) or _refuse(name, matrices.gpus)
     if any(each.number is not None and not 0 < each.number <= MAX_GPUS for each in found):
@@ -49,7 +53,7 @@ def _models(text: str, table: GpuTable) -> list[TypedGpus]:
     words = text.split() if len(text) <= _MAX_TYPED else []
     read_from: dict[int, list[TypedGpus]] = {len(words): []}
     for start in reversed(range(len(words))):
-        for end in sorted(read_from, reverse=True):
+        for end in sorted((end for end in read_from if end - start <= _MAX_WORDS_IN_NAME), reverse=True):
             if first := _model(" ".join(words[start:end]), table):
                 read_from[start] = [first, *read_from[end]]
                 break
@@ -90,7 +94,7 @@ def with_gpus(target: Target, typed: Sequence[TypedGpus]) -> Target:
 def parse_driver(text: str) -> Driver:
     """`535.104.05`, or a branch: `535`, `R535`, `535.x`, `nvidia-driver-535`."""
     prefix, suffix = r"(?:(?:nvidia[- ])?driver[- ]|[rv])?", r"(?:\.(?:x+|\*)){0,2}(?:-server)?(?:-open)?"
-    match = re.fullmatch(rf"{prefix}([0-9]{{3,4}}(?:\.[0-9]{{1,3}}){{0,2}}){suffix}", text.strip(), re.IGNORECASE)
+    match = re.fullmatch(rf"{prefix}([0-9]{{3}}(?:\.[0-9]{{1,3}}){{0,2}}){suffix}", text.strip(), re.IGNORECASE)
     if not match or numbers(match[1])[0] < _OLDEST_BRANCH:
         raise InputError(f"{text!r} is not a driver version such as 535 or 535.104.05 (a CUDA version is not one)")
     return Driver(match[1])

@@ -52,7 +52,8 @@ def judge_ranges(
         for each in shared.values():
             certain.append(replace(each, evidence=(f"{wanted} allows no release without this fault", *each.evidence)))
         if name != "torch":
-            need = f"a pinned {name}: the newest release that {wanted} allows would have this fault"
+            which = f"the newest release that {wanted} allows" if env.ranges[name] else "its newest release"
+            need = f"a pinned {name}: {which} would have this fault"
             doubtful += (Undecided(each.rule, need, asked=True) for key, each in newest.items() if key not in shared)
     return certain, doubtful
 

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from envaudit.knowledge.data import data_folder
 from envaudit.model.versions import normalise
 
+ALWAYS_JUDGED = ("torch", "triton", "cuda", "cudnn")
+"""What a job may be said to use, though no list of packages names it."""
+
 
 class Argument(NamedTuple):
     """A test of one argument of a call."""
@@ -76,18 +79,13 @@ def load_features() -> Features:
     return Features(stored["features"], tuple(map(_sign, stored["signs"])), stored["distributions"])
 
 
-def feature_names() -> tuple[str, ...]:
-    """What `--uses` takes, besides the names of packages."""
-    return tuple(load_features().meanings)
-
-
 def meant_by(typed: str, watched: Collection[str]) -> list[str]:
     """The features, packages and watched names that a word after `--uses` stands for.
 
     People type what their code says, as `torch.compile`, `bfloat16` or `torch.distributed`, so the signs are asked.
     """
     features, typed = load_features(), typed.removesuffix("()")
-    if normalise(typed) in features.meanings:
+    if normalise(typed) in (*features.meanings, *ALWAYS_JUDGED):
         return [normalise(typed)]
     parts = f"-{normalise(typed)}-"
     shown: dict[str, set[str]] = {}

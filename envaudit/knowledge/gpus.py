@@ -16,10 +16,11 @@ _CLOUD_ALIAS = re.compile(r"\bL20[A-Z]\b")
 _TYPED_EXTRAS = re.compile(r"[gr]tx|\b[0-9]{1,2} ?gb?\b", re.IGNORECASE)
 _VARIANT = re.compile(
     r"\bmig\b.*|-[0-9]+(?:-[0-9]+)?[abcq]$|\b[0-9]{1,3} ?g(?:i?b)?\b|(?:sxm|hbm|nvl)[0-9]*e?"
+    r"|-[0-9]{2}$|(?<=100)l\b|\b(?:mega|vws|shared|[dh]gx)\b"
     r"|\b(?:pci-?e|ti|super|d|laptop|mobile|max-?q|with|design|oem|edition|founders|fe|tensor|core|gpus|cards?)\b|\.{3}|…",
     re.IGNORECASE,
 )
-"""What tells the variants of one model apart: a MIG or vGPU profile, the memory, the board."""
+"""What tells the variants of one model apart: a MIG or vGPU profile, the memory, the board, a site's label."""
 _BRANDS = {"nvidia", "geforce", "tesla", "grid", "gpu", "nvgpu", "generation"}
 _LONGEST_NAME = 200
 """Twice what NVML has room for."""
@@ -80,8 +81,8 @@ class GpuTable:
 
     def find_typed(self, name: str) -> GpuModel | None:
         """As `find`, but every word must belong to the name: a driver names one GPU, and a person may name anything."""
-        words = set(_words(_VARIANT.sub(" ", name)))
-        model = self.find(name) or self.find(re.sub(r"(?<=[0-9])s$", "", name))
+        words = set(_words(_VARIANT.sub(" ", name.replace("_", "-"))))
+        model = self.find(name) or self.find(re.sub(r"(?<=[0-9])s$|(?i:^[dh]gx)", "", name))
         if not model or _words(name) in self._by_words:
             return model
         spelt = {word for each in self.candidates(name) or [model] for word in _words(each.name)}

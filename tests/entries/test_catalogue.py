@@ -8,7 +8,7 @@ import pytest
 from envaudit.audit import audit
 from envaudit.knowledge import load_knowledge
 from envaudit.knowledge.entries import Fit, components, load_entries, match
-from envaudit.knowledge.features import feature_names
+from envaudit.knowledge.features import load_features
 from envaudit.model.workload import Workload
 from envaudit.rules.engine import all_rules
 from tests.entries.support import stated
@@ -91,7 +91,7 @@ def test_triggers_name_features_that_exist():
     packages = {each.component for each in conditions if components.is_package(each.component)}
     packages |= {"accelerate", "diffusers", "faster-whisper", "jax", "transformer-engine", "whisperx"}
     names = {name for entry in ENTRIES.values() for group in entry.uses for name in group if "." not in name}
-    assert names <= packages | set(feature_names())
+    assert names <= packages | set(load_features().meanings)
 
 
 @pytest.mark.parametrize("name", [name for name, entry in ENTRIES.items() if entry.reach != "explain"])
