@@ -26,6 +26,11 @@ def is_judged_by_version(name: str) -> bool:
     return name != "torch" and (is_in_torch_stack(name) or name in _paired())
 
 
+def starts_with_judged(line: str) -> bool:
+    """Is it, though no row, likely to be the damaged row of a package that is judged?"""
+    return line.startswith("torch") or (not is_prose(line) and is_judged_by_version(requirement_name(line)))
+
+
 @cache
 def _paired() -> set[str]:
     return {

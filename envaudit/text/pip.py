@@ -78,7 +78,7 @@ class Request:
         if wanted and wanted.package.name:
             (self.constraints if constraint else self.wanted).append(wanted)
         # pip ignores an index named on a requirement's own line, and so the line's build is in doubt.
-        self.other_indexes += [index_build(each) for each in inline]
+        self.other_indexes += [build for each in inline for build in (index_build(each), "one that pip ignores")]
         return bool(wanted) or not text
 
     def add_or_note(self, text: str, paste: Paste, line: int, constraint: bool = False) -> None:
@@ -98,7 +98,8 @@ class Request:
         elif option in ("--extra-index-url", "--index"):
             self.other_indexes.append(index_build(value))
         elif option == "--find-links":
-            self.other_indexes.append("torch's list of all builds" if "torch_stable" in value else index_build(value))
+            has_all = "torch_stable" in value and not index_build(value)
+            self.other_indexes.append("torch's list of all builds" if has_all else index_build(value))
         elif option in ("--requirement", "--constraint"):
             self.include(value, paste.beside, f"{paste.name}:{line}", option == "--constraint")
         else:
@@ -152,7 +153,13 @@ class Request:
 
     @property
     def sole_build(self) -> str | None:
-        """The build that every index named would serve."""
+        """The build that every index named would serve, or one without CUDA that is offered beside PyPI's.
+
+        pip takes the highest version of any index, and `2.6.0+cpu` is above `2.6.0`.
+        """
+        offered = {build for build in (self.index, *self.other_indexes) if build}
+        if len(offered) == 1 and offered <= set(builds.NOT_CUDA):
+            return offered.pop()
         return self.index if set(self.other_indexes) <= {self.index} else None
 
     def chosen(self, platform: Platform) -> list[Wanted]:
@@ -166,11 +173,12 @@ class Request:
         ]
         for wanted in [*required, *limits]:
             earlier = chosen.setdefault(wanted.package.name, wanted).package
-            version = wanted.package.version
-            if version and earlier.version and not builds.same_release(version, earlier.version):
-                doubt = f"{earlier.file}:{earlier.line} pins it to {earlier.version}, and another line to {version}"
+            pin, other = (earlier, wanted.package) if earlier.version else (wanted.package, earlier)
+            if _excludes(other, pin.version):
+                asked = other.version or other.specifier
+                doubt = f"{pin.file}:{pin.line} pins it to {pin.version}, and another line to {asked}"
                 chosen[earlier.name] = Wanted(
-                    earlier._replace(version=None, doubt=doubt, unread="is pinned to two versions"), direct=True
+                    pin._replace(version=None, doubt=doubt, unread="is pinned to two versions"), direct=True
                 )
             elif _says_more(wanted.package, earlier):
                 chosen[earlier.name] = wanted
@@ -203,6 +211,13 @@ def _may_be_judged(path: str) -> bool:
     """Could a file with this name, or one that fits this pattern, hold a package that is judged?"""
     name = requirement_name(re.sub(r"-\d.*|-?\*.*|\.(?:whl|tar|zip).*", "", posixpath.basename(path)))
     return len(name) < 5 or name.startswith(("torch", "flash", "nvidia")) or is_judged_by_version(name)
+
+
+def _excludes(other: Package, version: str | None) -> bool:
+    """Would pip refuse to install both this requirement and that version?"""
+    if version and other.version:
+        return not builds.same_release(version, other.version)
+    return bool(version and other.specifier and not markers.satisfies(version, other.specifier))
 
 
 def _says_more(later: Package, earlier: Package) -> bool:

@@ -1,8 +1,9 @@
+from envaudit.knowledge.build import is_untagged_pip, is_yet_to_install
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case, labels
 from envaudit.rules.common.torch import GET_STARTED
 from envaudit.rules.families import GPU_WORK
-from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
+from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
 
 
 @rule(
@@ -30,12 +31,14 @@ from envaudit.rules.rule import Hit, Outcomes, pytorch_file, rule
 )
 def cpu_only(case: Case) -> Outcomes:
     """PyPI's wheels for Windows are CPU builds, and conda's solver picks one when it cannot satisfy the CUDA one."""
+    left_to_index = is_yet_to_install(case.env) and is_untagged_pip(case.env)
     if case.build.accelerator != "cpu":
+        if left_to_index and (why := case.env.unknown.get("host.os")):
+            yield Needs(f"the operating system, since PyPI's torch for Windows is CPU-only: {why}", asked=True)
         return
     presumed = case.build.presumed
-    evidence = [
-        f"{case.torch_name} is a CPU build" + (", if it is PyPI's default for this platform" if presumed else "")
-    ]
+    how = ", if it is PyPI's default for this platform" if presumed else ""
+    evidence = [f"{case.torch_name} is a CPU build{', as its index serves it' if left_to_index else how}"]
     if case.gpus or case.env.target:
         summary = f"This torch is CPU-only, so it cannot use {labels(case.gpus) or 'a GPU'}"
         yield Hit("warning" if presumed else "error", summary, evidence, package="torch")

@@ -13,6 +13,7 @@ from envaudit.text.listing import (
     json_rows,
     note_damaged_rows,
     runs,
+    starts_with_judged,
 )
 from envaudit.text.paste import Paste
 
@@ -54,7 +55,7 @@ def _table(paste: Paste, header: int, stop: int) -> list[Package]:
         line = paste.lines[index]
         row = _HEADED_ROW.fullmatch(line)
         if line.strip(" \t-|:") and not row and not line.lstrip().startswith("-"):
-            if not is_damaged_row(paste, index, _HEADED_ROW) and not line.startswith("torch"):
+            if not is_damaged_row(paste, index, _HEADED_ROW) and not starts_with_judged(line):
                 break
             if not line.startswith("~"):
                 paste.skip(index, NOT_A_ROW)

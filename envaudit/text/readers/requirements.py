@@ -13,6 +13,7 @@ from envaudit.text.listing import (
     has_cuda_wheels,
     is_in_torch_stack,
     is_whole,
+    starts_with_judged,
     system_of,
 )
 from envaudit.text.paste import Paste, is_prose
@@ -87,7 +88,7 @@ def _faulty(paste: Paste, lines: Lines, strange: Lines, frozen: bool) -> Lines:
         for index, text in odd
         if (is_all and not frozen)
         or {index - 1, index + 1} <= valid
-        or (_DAMAGED.match(text) and text.startswith("torch") and not valid.isdisjoint((index - 1, index + 1)))
+        or (_DAMAGED.match(text) and starts_with_judged(text) and not valid.isdisjoint((index - 1, index + 1)))
     ]
 
 

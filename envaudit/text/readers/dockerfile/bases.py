@@ -10,6 +10,14 @@ from envaudit.text.interface import Notes, Package
 
 _PIP_IMAGES_FROM = (2, 5)
 """Earlier pytorch/pytorch images install torch with conda (pytorch/pytorch:Dockerfile)."""
+_OLD_GLIBC = {
+    r"centos:?7|ubi7|oraclelinux:7": "2.17",
+    r"ubuntu:?16\.04|xenial": "2.23",
+    r"debian:9|stretch": "2.24",
+    r"amazonlinux:2": "2.26",
+    r"ubuntu:?18\.04|bionic": "2.27",
+}
+"""The distributions that are too old for manylinux_2_28 wheels (github.com/mayeut/pep600_compliance)."""
 
 
 def describe(image: str, notes: Notes, torch: Package) -> Iterator[Package]:
@@ -30,6 +38,8 @@ def describe(image: str, notes: Notes, torch: Package) -> Iterator[Package]:
         notes.state("torch.accelerator", "rocm")
     if re.search(r"(?:^|[/:-])(?:alpine|musl)", f"{repository}:{tag}") and "glibc" not in image:
         notes.absent.add("host.glibc")
+    for distribution, glibc in _OLD_GLIBC.items():
+        notes.state("host.glibc", glibc if re.search(rf"\b(?:{distribution})\b", image) else None)
     if not plain:
         notes.unknown["torch"] = f"the base image at {place} depends on a build argument"
 

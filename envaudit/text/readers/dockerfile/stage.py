@@ -36,6 +36,7 @@ _FROM_A_FILE = {
 """Commands that install what a file lists, with the files that each looks for."""
 _DOCUMENTS = (locks.read, pyproject.read, environment_yml.read)
 _MAX_SCRIPTS = 50
+_PIP_SETTINGS = ("/etc/pip.conf", "/root/.pip/pip.conf", "/root/.config/pip/pip.conf")
 _INDEX_VARIABLES = {
     "PIP_INDEX_URL": "--index-url",
     "PIP_EXTRA_INDEX_URL": "--extra-index-url",
@@ -227,7 +228,7 @@ class Stage:
             for variable, option in _INDEX_VARIABLES.items()
             for value in variables.get(variable, "").split()
         ]
-        for option, value, at in [*implied, *split_options(arguments)]:
+        for option, value, at in [*self._pip_settings(line), *implied, *split_options(arguments)]:
             if option in ("-r", "--requirement", "--requirements", "-c", "--constraint", "--constraints"):
                 request.include(value, self.files.open, f"{self.paste.name}:{at}", constraint="-c" in option)
             elif option in ("--group", "--override", "--overrides"):
@@ -235,6 +236,16 @@ class Stage:
             elif not request.add(f"{option} {value}".strip(), self.paste, at) and option in ("", "-e", "--editable"):
                 self._note_unreadable(value, at, request)
         return request
+
+    def _pip_settings(self, line: int) -> list[tuple[str, str, int]]:
+        """The indexes in a pip.conf that the build copies."""
+        copied = (self.files.locate(path) for path in _PIP_SETTINGS if any(self.files.origins(path)))
+        try:
+            text = "\n".join(self.paste.beside(path).raw for path in copied if path)
+        except UnreadableInclude as error:
+            self.skip(line, f"it depends on a pip.conf, which {error}")
+            return []
+        return [(f"--{key}", url, line) for key, url in re.findall(r"(?m)^((?:extra-)?index-url) *=\s*(\S+)", text)]
 
     def _read_projects(self, request: Request) -> None:
         """A folder on the command line is in the image. One in a requirements file is beside that file."""

@@ -15,8 +15,19 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
         for reader in (query.read_xml, query.read_text, table.read, table.read_list, rows.read, _read_version)
         if (notes := _fullest(list(reader(paste)), paste))
     ]
+    if found and not any("host.os" in notes.facts for notes in found):
+        _note_windows(found[0], paste)
     yield from failures.read(paste, found)
     yield from found
+
+
+def _note_windows(notes: Notes, paste: Paste) -> None:
+    """`-q` and the CSV show Windows' driver model. WSL shows WDDM too, and has no other."""
+    if model := re.search(r"(?m)(?:Current +: |<current_dm>|, ?|^)(WDDM|TCC|MCDM)(?:[,<]| *$)", paste.text):
+        if model[1] != "WDDM" or (re.search(r"\b[A-Z]:\\", paste.raw) and "wsl" not in paste.raw.lower()):
+            notes.state("host.os", "windows")
+        else:
+            notes.unknown["host.os"] = "nvidia-smi shows WDDM on both Windows and WSL; give its table, which tells"
 
 
 def _fullest(runs: list[Notes], paste: Paste) -> Notes | None:

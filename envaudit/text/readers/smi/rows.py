@@ -35,7 +35,9 @@ def read(paste: Paste) -> Iterator[Notes]:
                 rows, (columns, separator) = [], header
             elif row := (_row(line, columns, separator) if columns else None) or (not columns and _bare_row(line)):
                 rows.append((paste.numbers[index], row))
-            elif columns and _is_among_rows(paste, index, columns, separator):
+            elif (columns and _is_among_rows(paste, index, columns, separator)) or (
+                rows and rows[-1][0] == paste.numbers[index - 1] and re.match(rf"(?:\d+\W+)?{_MODEL}\d", line)
+            ):
                 paste.skip(index, NOT_A_ROW)
         yield _notes(rows, paste)
 

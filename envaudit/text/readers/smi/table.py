@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from envaudit.model.snapshot import Gpu
 from envaudit.text.interface import Notes
-from envaudit.text.listing import note_damaged_rows, runs
+from envaudit.text.listing import NOT_A_ROW, note_damaged_rows, runs
 from envaudit.text.machines import APART
 from envaudit.text.paste import Paste
 from envaudit.text.readers.smi.fields import compute_mode
@@ -92,6 +92,9 @@ def read_list(paste: Paste) -> Iterator[Notes]:
     rows = {int(row[1]): row for row in listed}
     for run in runs(paste, _LISTED_LINE) if listed else ():
         note_damaged_rows(paste, [index for index, _ in run])
+        whole = [index for index, row in run if not row[0].lstrip().startswith("GPU") or _LISTED.search(row[0])]
+        for index in {index for index, _ in run}.difference(whole) if whole else ():
+            paste.skip(index, NOT_A_ROW)
     for row in listed:
         if row[2] != rows[int(row[1])][2]:
             paste.skip(paste.index_at(row.start()), f"a later listing has another GPU in its place; {APART}")
