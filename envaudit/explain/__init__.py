@@ -17,6 +17,7 @@ from envaudit.model.report import Report
 from envaudit.rules.case import Case
 
 _ID = r"[\w.-]{1,80}(/[\w.-]{1,80}){1,2}"
+_STRAIGHT_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _WRAPPED_LINES = 12
 _MOST_OTHER_LINES = 20
 
@@ -57,11 +58,11 @@ def explain(text: str | Iterable[str], knowledge: Knowledge, *, report: Report |
 
 
 def _scan_message(text: str, symptoms: Sequence[Symptom]) -> list[Event]:
-    """A short message that fits nothing may have been wrapped by a terminal, or copied from a line of source."""
+    """A short message that fits nothing may have been wrapped, given curly quotes, or copied from a line of source."""
     scanner = Scanner(symptoms)
     events = scanner.scan([text])
     if not any(each.matches for each in events) and len(events) < 2 and text.count("\n") < _WRAPPED_LINES:
-        unwrapped = " ".join(text.split()).removeprefix("raise ")
+        unwrapped = " ".join(text.translate(_STRAIGHT_QUOTES).split()).removeprefix("raise ")
         again = Scanner(symptoms).scan([unwrapped]) if unwrapped != text and "Traceback" not in text else []
         if any(each.matches for each in again):
             return again

@@ -105,12 +105,14 @@ def _first_real_error(events: Sequence[Event]) -> Event | None:
     errors = [each for each in events if each.reading.kind is Kind.ERROR and each not in follow_ups]
     echoes = [each for each in events if each.reading.kind is Kind.ECHO]
     last = sorted((each for each in errors if not _is_handled(each)), key=_unlikeliness)
-    if not echoes and not any(each.ranks or (each.count > 1 and not each.handled) for each in last):
+    if not echoes and not any(each.ranks or each.in_a_burst for each in last):
         last = [each for each in last if not each.raised_again] or last  # one process, which can die only once
     if not last:
         echoes = [each for each in echoes if not errors or each.last_line > errors[-1].last_line or each.raised]
     fatal = next(iter(last or echoes), None)
     if fatal is None:
+        if errors and errors[-1].raised and not _recurs(errors[-1]):
+            return errors[-1]  # Python flushes its buffered output as it exits, after the traceback
         return next(filter(_is_known, errors), errors[0] if errors else None)
     if fatal.reading.kind is Kind.ECHO or re.search(_COLLECTIVE, fatal.text):
         return next((each for each in errors if _may_have_ended_a_rank(each, fatal)), fatal)
@@ -132,11 +134,14 @@ def _unlikeliness(error: Event) -> tuple[bool, bool]:
     return error.handled and not re.search(_FAILED_KERNEL, error.text), not _looks_fatal(error)
 
 
+def _recurs(error: Event) -> bool:
+    return error.count > max(len(error.ranks), 1) and error.handled and error.survived
+
+
 def _may_have_ended_a_rank(error: Event, echo: Event) -> bool:
     """The progress that follows it may be that of other ranks, or output that was flushed late."""
-    recurs = error.count > max(len(error.ranks), 1) and error.handled and error.survived
     is_near = echo.line - error.last_line <= _NEAR_LINES
-    return error.raised and not recurs and error.line < echo.line and (is_near or _is_known(error))
+    return error.raised and not _recurs(error) and error.line < echo.line and (is_near or _is_known(error))
 
 
 def _most_specific(first: Event) -> Event:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 
 from envaudit.explain.lines import GOES_ON, Kind, classify, rank_of
@@ -33,6 +34,7 @@ def _bodies(prefix: str, lines: Iterable[str]) -> Iterator[tuple[int, str, int]]
             yield distance, line[start:].rstrip(), start
 
 
+@lru_cache(maxsize=512)  # the lines after one error are also those after the next
 def _writer(line: str) -> int | None:
     """Its rank, else the process id in a label such as vLLM's and Ray's."""
     rank, process = rank_of(line), re.match(r"\([^()]{0,60}pid=(\d{1,10})", line)
@@ -91,7 +93,10 @@ def raises_again(line: str, start: int, lines: Iterable[str], message: Collectio
     return False
 
 
+@lru_cache(maxsize=512)
 def _progress_shown(body: str) -> int:
+    if body.startswith("wandb: "):  # its summary of a run that has ended
+        return 0
     if re.search(_BAR, body):
         return _RECORD
     if re.search(_PROGRESS, body) and not re.search(r"^\s{4}\D|Error\b", body):  # not in quoted code or a message

@@ -1,5 +1,6 @@
 """What kind of line this is, whether or not its cause is known."""
 
+import json
 import re
 from enum import Enum, auto
 from typing import NamedTuple
@@ -27,7 +28,8 @@ class Kind(Enum):
 _EXCEPTION = r"(?<![\w.'\"(])(?:[A-Za-z_][\w.]{0,120}\.)?(?:[A-Z]\w{0,60})?(?:Error|Exception|Interrupt)(?::\s|:?\s*$)"
 _NATIVE = (
     r"Assertion [`'].{1,300} failed|Segmentation fault|Illegal instruction|Bus error|Floating point exception"
-    r"|Fatal Python error|fatal error|what\(\):|CUDA error|oom[-_ ]kill|\bKilled\s*$|DUE TO TIME LIMIT"
+    r"|Fatal Python error|fatal error|what\(\):|CUDA error|oom[-_ ]kill|\bKilled\s*$"
+    r"|DUE TO (?:TIME LIMIT|PREEMPTION|NODE FAILURE)|symbol lookup error|error while loading shared libraries"
     r"|段错误|已杀死|非法指令|总线错误"
 )
 _ECHO = (
@@ -56,9 +58,12 @@ _WARNING = (
     r"\wWarning\b|\bWarning:|\bWARN(?:ING)?\b|\bwarning:|\bINFO\b|\bDEBUG\b|(?:^|\[|\s)[WI]\d{3,4} \d|: [WI] |警告"
 )
 _WARNING_LEVEL = r"\bWARN(?:ING)?\b|(?:^|\[|\s)W\d{3,4} \d"
-GOES_ON = r"(?i)\b(?:skipping|skipped|retrying|will retry|ignoring|falling back|continuing)\b"
+GOES_ON = (
+    r"(?i)\b(?:skipping|skipped|retrying|will retry|trying again|(?<=, )trying|ignoring|falling back|continuing)\b"
+)
 _FAILURE_WORDS = r"error|fatal|fail|undefined symbol|not found|unable to|could not|cannot open"
 _RANK = r"\[(?:[Rr]ank ?|default)(\d{1,6})\]|^\s{0,5}(\d{1,5}): |\[\d+,(\d{1,6})\]<std"
+_DOCKER_RECORD = r'(?m)^\{"log": ?"((?:[^"\\\x00-\x1f]|\\["\\/rt]|\\u00[1-9a-f][0-9a-f])*)\\n", ?"stream":.*'
 
 _HEADS = r"Error:|Exception|Interrupt|(?:Assertion|NotImplemented|Memory|Runtime|Value|Type|Index|Timeout|EOF)Error"
 
@@ -108,8 +113,11 @@ def rank_of(line: str) -> int | None:
     return int(found[found.lastindex or 0]) if found else None
 
 
-def without_colours(text: str) -> str:
-    """Also where a notebook or a JSON log has spelt the escape character out."""
+def as_printed(text: str) -> str:
+    """Without what a terminal, a notebook, a web page or Docker's log file has added to a program's lines."""
+    if '{"log":' in text:
+        text = re.sub(_DOCKER_RECORD, lambda found: json.loads(f'"{found[1]}"'), text)
+    text = text.replace("\N{NO-BREAK SPACE}", " ").replace("\N{NARROW NO-BREAK SPACE}", " ")
     if "\x1b" in text:
         text = re.sub(r"\x1b\[[0-?]{0,40}[ -/]?[@-~]|\x1b\][^\a\x1b\n]{0,2000}(?:\a|\x1b\\)|\x1b\(B", "", text)
     return re.sub(r"\\u001[bB]\[[0-9;]{0,40}m", "", text) if "\\u001" in text else text

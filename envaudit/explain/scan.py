@@ -10,7 +10,7 @@ from itertools import chain, pairwise
 
 from envaudit.explain.candidates import Match, Symptom, weigh
 from envaudit.explain.following import raises_again, rest_of_message, traceback_end, went_on
-from envaudit.explain.lines import GOES_ON, MARKERS, Kind, Reading, classify, rank_of, without_colours
+from envaudit.explain.lines import GOES_ON, MARKERS, Kind, Reading, as_printed, classify, rank_of
 from envaudit.explain.prefilter import Prefilter, shape
 
 _BLOCK_SIZE = 1 << 18
@@ -52,6 +52,8 @@ class Event:
     """Whether the job went on after its last."""
     raised_again: bool = False
     """Whether ordinary output and then another traceback followed that."""
+    in_a_burst: bool = False
+    """Whether it recurs with no ordinary output between, as when several processes die of it."""
 
     def includes(self, line: str) -> bool:
         """Is this one of the further lines of its message?"""
@@ -107,7 +109,7 @@ class Scanner:
 
     def scan(self, pieces: Iterable[str]) -> list[Event]:
         """In the order of their first lines."""
-        for text, following in pairwise(chain(map(without_colours, _blocks(pieces)), [""])):
+        for text, following in pairwise(chain(map(as_printed, _blocks(pieces)), [""])):
             self._block = _Block(text, following, self._block.end)
             for number, (line, patterns) in self._lines_to_examine():
                 if len(line) <= _WINDOW and "\r" not in line.rstrip("\r"):
@@ -173,6 +175,9 @@ class Scanner:
             event.survived = caught or went_on(line, reading.start, after(event.last_line))
             if event.line >= self._block.first_line:
                 event.handled = event.handled or went_on(event.text, event.reading.start, after(event.line))
+                event.in_a_burst = event.count > 1 and not (
+                    event.handled or raises_again(event.text, event.reading.start, after(event.line), event.rest)
+                )
             event.raised_again = event.raised and raises_again(line, reading.start, after(event.last_line), event.rest)
         self._latest.clear()
 

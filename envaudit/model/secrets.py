@@ -11,24 +11,30 @@ MASK = "***"
 TO_FILL_IN = "YOUR-TOKEN"
 
 _SECRET_NAME = (
-    r"(?:token|secret|passw(?:or)?d|passphrase|signature|credentials?|cookie|(?<!_by)[_-](?:key|pat|pwd|pass|auth)"
-    r"|(?:api|access|secret|account|private)key|\b(?:sig|pwd))"
+    r"(?:(?<!pad_)(?<![be]os_)(?<!expected )token|secret|passw(?:or)?d|passphrase|signature|credentials?|cookie"
+    r"|(?<!_by)[_-](?:key|pat|pwd?|pass|auth)|(?:api|access|secret|account|private) ?key|\b(?:sig|pwd))"
 )
 _VALUE = r"""(?:(?<=')[^'\n]+(?=')|(?<=")[^"\n]+(?=")|[^\s&'"]+)"""
 _KNOWN_FORMS = (
     r"(?<=://)[^/\s]*(?=@)",
-    r"(?P<kept>(?<![\w/:.-])[\w.-]{1,100}:)[^\s:@/]{1,200}(?=@[\w-]+\.[A-Za-z])",  # user:password@host.example
+    # user:password@host
+    r"(?P<kept>(?<![\w/:.-])[\w.-]{1,100}:)[^\s:@/]{1,200}(?=@[\w-]+(?:\.[A-Za-z]|(?:\.[0-9]+){3}|:[0-9]{2,5}\b))",
     r"""(?i)(?P<kept>\b(?:authorization|cookie)\\?['"]?\s?[=:]\s?b?\\?['"]?)[^'"\n]+""",
-    rf"""(?i)(?P<kept>{_SECRET_NAME}\\?['"]?\s?[=:]\s?(?:b?\\?['"])?){_VALUE}""",
-    rf"""(?i)(?P<kept>(?<![\w-])(?=--)[\w-]{{0,60}}{_SECRET_NAME}(?:['"],)?\s{{1,9}}['"]?)(?!--){_VALUE}""",
+    rf"""(?i)(?P<kept>{_SECRET_NAME}\\?['"]? {{0,40}}(?:=>|[=:])[ \t]{{0,40}}(?:b?\\?['"])?){_VALUE}""",
+    rf"""(?i)(?P<kept>(?<![\w-])(?=-)[\w-]{{0,60}}{_SECRET_NAME}(?:['"],)?\s{{1,9}}['"]?)(?!--){_VALUE}""",
     r"(?P<kept>://[^/\s]{1,300}/(?:[^/\s]{1,100}/){0,3}?t/)(?!YOUR-TOKEN/)[^/\s]+(?=/)",  # conda's channel tokens
     r"(?P<kept>\b(?:Bearer|Basic) )[\w.~+/=-]{8,}",
     r"\b(?:hf_|gh[pousr]_|github_pat_|glpat-|sk-|nvapi-|wandb_v1_|pypi-Ag|xox[a-z]-|AKIA|ASIA|AIza)[\w-]{16,}",
     r"\beyJ[\w-]{8,}\.[\w.-]+",  # a JSON Web Token
     r"(?P<kept>-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----)[^-]+",
 )
-_LONG_HEX = r"(?<![\w/\\.+-])[0-9a-f]{32,}(?![\w/\\-])"
-"""As Weights & Biases' keys are. In a path or a version it is a hash."""
+_UNNAMED_FORMS = (
+    # as Weights & Biases' keys are, or with digits all through it. In a path or a version it is a hash
+    r"(?<![\w/\\.+-])(?:[0-9a-f]{32,}|(?=[a-z0-9]*[A-Z])(?=(?:[0-9]*[A-Za-z]+[0-9]){3})[A-Za-z0-9]{16,})(?![\w/\\-])",
+    # letters and digits just after a word for a secret: "the password is ..."
+    r"(?i)(?P<kept>\b(?:token|password|secret|key|login|auth)\b(?:\W{1,6}[a-z]{1,9})?[^\w/]{1,6})"
+    r"(?=[a-z]*[0-9])(?=[0-9]*[a-z])[a-z0-9]{10,}(?![\w/])",
+)
 
 _URL = r"""(?i)\b[a-z][a-z0-9+]{1,15}://(?:[^\s'"<>`@]{0,300}@(?=[\w\[]))?(?:[^\s'"<>`]*[^\s'"<>`.,;:)\]\\])?"""
 _REQUESTED_PATH = r"""(?P<kept>\burl: |\b(?:GET|HEAD|POST|PUT) )(?P<path>/[^\s'"]*)"""
@@ -59,12 +65,17 @@ _COMMAND_LINES = (
     r"(?P<kept>)(?P<command>(?<![\w.-])(?:[A-Z_][A-Z0-9_]{0,99}=\S{0,999} +){0,30}"
     rf"(?:/\S{{0,300}}/)?(?:{_LAUNCHERS}) +"
     rf"(?:--?[a-zA-Z]|\S{{1,300}}\.(?:py|sh)\b).*?)(?={_OUTCOME}|`|$)",
+    # any script with an option, and any quoted program with one, unless it is advice on what to install
+    rf"(?P<kept>)(?P<command>(?<![\w./-])(?:\./[\w./-]+|[\w./-]+\.(?:py|sh)) +--?[a-zA-Z].*?)(?={_OUTCOME}|`|$)",
+    r"""(?P<kept>(?<!\w)['"])(?!\S+ install )(?P<command>(?:[\w./-]+ ){1,4}--?[a-zA-Z][^'"\n]*)(?=['"])""",
     r"(?P<kept>\b(?:wandb|huggingface-cli|hf auth) )(?P<command>login [^`\n]+)",
 )
 _ARGUMENT = r"""'[^']*'|"[^"]*"|[^\s'",\[\]()]+"""
 _SHELL_WORD = r"""(?:'[^']*'|"[^"]*"|\S)+"""
 _COMPILERS = r"(?:.*[/\\-])?(?:g?cc|[gc]\+\+|clang(?:\+\+)?|nvcc|ptxas|ld|ldconfig|ninja|cl|which)(?:-[0-9]+|\.exe)?"
-_PLAIN_ARGUMENT = rf"[\w./\\:~-]+\.(?:py|sh)|(?:\S*/)?(?:{_LAUNCHERS})|install|launch|login|clone|run|pip|&&|\|"
+_PLAIN_ARGUMENT = (
+    rf"[\w./\\:~-]+\.(?:py|sh)|(?:\S*/)?(?:{_LAUNCHERS})|install|launch|login|clone|run|pip|&&|\||[a-z_-]+==[0-9.]+"
+)
 
 _SECRET_VARIABLE = (
     r"(?:TOKEN(?!S|IZ)|SECRET|PASSW(?:OR)?D|PASSPHRASE|CREDENTIAL|COOKIE|(?:API|ACCESS|PRIVATE|AUTH)KEY)"
@@ -77,10 +88,10 @@ _TOKEN_STARTS = ("nvapi-", "hf_", "ghp_", "github_pat_", "glpat-", "sk-", "eyJ")
 
 def without_secrets(text: str) -> str:
     """What another program printed, without its command lines' values, and as `without_private_paths` leaves it."""
-    text = without_private_paths(text)
+    text = without_private_paths(text.replace("\\/", "/"))  # as JSON may spell an address
     for pattern in _COMMAND_LINES:
         text = re.sub(pattern, lambda found: found["kept"] + _outline(found["command"]), text, flags=re.MULTILINE)
-    return re.sub(_LONG_HEX, MASK, text)
+    return _masked(_UNNAMED_FORMS, text)
 
 
 def without_private_paths(text: str) -> str:
@@ -91,7 +102,11 @@ def without_private_paths(text: str) -> str:
 
 def without_tokens(text: str) -> str:
     """With `***` for each password, token and key that its name or its form gives away."""
-    for pattern in _KNOWN_FORMS:
+    return _masked(_KNOWN_FORMS, text)
+
+
+def _masked(patterns: tuple[str, ...], text: str) -> str:
+    for pattern in patterns:
         text = re.sub(pattern, lambda found: found.groupdict().get("kept", "") + MASK, text)
     return text
 

@@ -17,7 +17,8 @@ _PLACES = (
     rf"{_HOSTS}: tasks? [0-9]",
     rf"\b(?:STEP|JOB) \S+ ON {_HOSTS}",
     rf"\bslurmstepd-({_NAME})",
-    rf"(?i:\b(?:nodes?|hosts?|hostname|machine|peer|server|failure on|running at|running on)) ['\"]?{_NUMBERED}",
+    rf"(?i:\b(?:nodes?|hosts?|hostname|machine|peer|server|address for:|(?:failure|step) on|running (?:at|on)))"
+    rf" ['\"]?{_NUMBERED}",
     # labels, options and variables
     rf"(?i:(?:\b|_)(?:host(?:_?name)?|node_?(?:list|name)|addr|endpoint))['\"]? *[=:] *['\"]?{_HOSTS}",
     rf"\b(?:resolve hostname|connect to host|on node) {_HOSTS}(?=:| port| exited)",
@@ -38,7 +39,8 @@ _PLACES = (
     rf"{_NUMBERED}:[0-9]{{4,5}}\b",
     r"\bnode '([\w.-]{1,253}?)_[0-9]+_[0-9]+'",
     r"\b(ip(?:-[0-9]{1,3}){4}(?:\.[a-z0-9-]+)*)",
-    # syslog
+    # kubectl logs --prefix, and syslog
+    rf"^\[pod/({_NAME})/",
     rf"[0-9]{{2}}:[0-9]{{2}}:[0-9]{{2}}\S{{0,20}} {_HOSTS} (?:kernel|[\w-]+\[[0-9]+\]):",
     # a name in a site's domain, which is not a Python module
     r"(?<![\w./-])(?<!named ')(?<!from ')(?<!module ')"
@@ -48,8 +50,8 @@ _PLACES = (
 )
 _NOT_A_HOST = (
     r"(?i).*\.(?:pyx?|[ch](?:pp|c|u|uh|xx)?|inl|so(?:\.[0-9]+)*|sh|go|rs|log|txt|json|ya?ml|ptx)"
-    r"|(?:rank|default|python|gcc|clang|cuda|sm_|glibc(?:xx)?_|cxxabi_|libcu\w+\.so\.|tcp|ipv)[0-9.-]*|none|null|true|false"
-    r"|.*(?:Error|Exception|Warning)|.*_[0-9]+_[0-9]+"
+    r"|(?:rank|default|python|gcc|clang|cuda|sm_|glibc(?:xx)?_|cxxabi_|libcu\w+\.so\.|tcp|ipv|eth|ib|bond)[0-9.-]*"
+    r"|none|null|true|false|.*(?:Error|Exception|Warning)|.*_[0-9]+_[0-9]+"
 )
 _IPV4 = r"(?<![\w.])(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\w|\.\w)"
 _IPV6 = r"(?i)(?<![\w.])[23f][0-9a-f]{3}(?::[0-9a-f]{0,4}){2,7}(?<!:)(?!\w)"

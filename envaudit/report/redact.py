@@ -96,7 +96,7 @@ def _printed(values: Iterable[tuple[str, Any]]) -> Iterator[str]:
     """What other programs wrote."""
     for _, value in values:
         if isinstance(value, LogLine):
-            yield value.text
+            yield from (value.text, *value.rest)
         elif isinstance(value, ProbeStep):
             yield from filter(None, (value.text, value.output))
 
