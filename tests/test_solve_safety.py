@@ -193,7 +193,7 @@ def test_an_unpinned_torch_is_told_what_to_do(tmp_path):
     for name in ("check", "fix"):
         shown = run(name, "--from", "requirements.txt", "--gpu", "H100", cwd=tmp_path).stdout
         assert "Pin torch, or check a lock file" in shown
-        assert "Nothing to mend" not in shown
+        assert "Nothing to fix" not in shown
 
 
 def test_a_twin_stays_where_only_a_person_can_bring_back_the_files_that_go_with_it():

@@ -101,7 +101,7 @@ def test_unread_input_is_not_passed_over(torch, tmp_path):
     env = server(torch, "B200", "570", unread={"base.txt": "no such file"})
     (tmp_path / "node.json").write_text(json.dumps(api.to_json(env)))
     done = run("fix", "--from", tmp_path / "node.json")
-    assert (done.returncode, "base.txt" in done.stdout, "Nothing to mend" in done.stdout) == (3, True, False)
+    assert (done.returncode, "base.txt" in done.stdout, "Nothing to fix" in done.stdout) == (3, True, False)
     assert "base.txt" in plan(env).unjudged[0]
 
 
@@ -211,3 +211,13 @@ def test_a_what_if_and_the_rebuild_that_it_calls_for_really_run(tmp_path):
     assert site.run(plan(env, with_=["torch==2.7.1"], uses=["flash-attn"]).commands) == 0
     assert site.state() == ("2.7.1", ["for CUDA 12"])
     assert subprocess.check_output([site.python, "-c", "import flash_attn"], text=True) == "built\n"
+
+
+def test_nothing_to_fix_names_the_assumed_target():
+    assert run("fix", "--example", "old-driver", "--driver", "580").stdout == "# Nothing to fix for driver 580.\n"
+
+
+def test_a_healthy_environment_gets_no_command_that_only_undoes_the_what_if():
+    script = run("fix", "--example", "healthy", "--with", "nvidia-cudnn-cu13==9.1.0.70").stdout
+    assert "nvidia-cudnn-cu13==9.1.0.70" in script
+    assert all(line.startswith("#") for line in script.splitlines())

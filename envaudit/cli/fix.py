@@ -57,7 +57,7 @@ def _script(report: Report) -> str:
     if not found:
         lines += map(comment, next_steps(report) or [_nothing_found(report)])
     if found and any(pin.startswith("torch==") for step in plan.steps for pin in step.install):
-        lines += [comment(f"Not decided, for want of {each}") for each in plan.unjudged]
+        lines += [comment(f"Not decided: needs {each}") for each in plan.unjudged]
     else:
         lines += [comment(f"Not decided: {line}") for line in undecided(report)]
     return "\n".join(lines) + "\n"
@@ -66,4 +66,5 @@ def _script(report: Report) -> str:
 def _nothing_found(report: Report) -> str:
     if report.verdict == "unknown":
         return "No repair is known, and the verdict is unknown: not everything could be judged."
-    return "The what-if needs no further change." if report.fix.what_if else "Nothing to mend."
+    where = f" for {'; '.join(each.name for each in report.targets)}" if report.targets else ""
+    return f"The what-if needs no further change{where}." if report.fix.what_if else f"Nothing to fix{where}."

@@ -13,7 +13,7 @@ _Item = TypeVar("_Item")
 _Key = TypeVar("_Key")
 OUTCOMES = {
     "newly_failing": "would newly fail",
-    "mended": "would be mended",
+    "mended": "would be fixed",
     "still_failing": "would still fail",
     "newly_warned": "would get a first warning",
     "newly_unknown": "could no longer be judged",

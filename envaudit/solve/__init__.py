@@ -47,9 +47,12 @@ def plan_repair(
     )
     best = _solve(search) if search.found else search.outcome(())
     # Where all is well today, a what-if that cannot be made to pass is no reason for any change.
-    if best is None and env.what_if and search.audit(installed, targets).verdict != "pass":
-        search = replace(search, keeps_what_if=False)
-        best = _solve(search)
+    if env.what_if and (best is None or left_out(best.changes, search.case)):
+        if search.audit(installed, targets).verdict == "pass":
+            best = None
+        elif best is None:
+            search = replace(search, keeps_what_if=False)
+            best = _solve(search)
     if best is None:
         keep_is_to_blame = keep and _solve(replace(search, keep=(), keeps_what_if=False))
         return _no_plan(search, tuple(sorted(keep)) if keep_is_to_blame else ())

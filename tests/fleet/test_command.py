@@ -31,7 +31,7 @@ def test_every_format_from_one_run(tmp_path):
     done = run("fleet", "-", "--driver=580", f"--expect-hosts=@{tmp_path}/hosts", *also, input=lines(NODES))
     assert done.returncode == 3, done.stderr  # two expected hosts are missing
     written = {name: (tmp_path / name).read_text() for name in FORMATS}
-    assert all("212 nodes would be mended" in written[name] for name in ("text", "markdown", "html"))
+    assert all("212 nodes would be fixed" in written[name] for name in ("text", "markdown", "html"))
     assert 'envaudit_fleet_rollout_nodes{what_if="driver 580",outcome="mended"} 212\n' in written["prometheus"]
     stored = json.loads(written["json"])
     jsonschema.Draft202012Validator(run_json("schema", "fleet")).validate(stored)
