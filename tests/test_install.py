@@ -43,9 +43,13 @@ def installed(python, installer, source, folder):
     found = shutil.which(f"python{python}")
     if not found or call(found, "--version").returncode:
         pytest.skip(f"python{python} is not on PATH")
-    succeed(found, "-m", "venv", folder / "venv")
     own = folder / "venv/bin/python"
-    succeed(*([own, "-m", "pip", "install"] if installer == "pip" else [UV, "pip", "install", "--python", own]), source)
+    if installer == "pip":
+        succeed(found, "-m", "venv", folder / "venv")
+        succeed(own, "-m", "pip", "install", "--no-compile", source)
+    else:
+        succeed(found, "-m", "venv", "--without-pip", folder / "venv")
+        succeed(UV, "pip", "install", "--python", own, source)
     return folder / "venv/bin/envaudit"
 
 

@@ -96,9 +96,8 @@ class Site:
         """What the code prints as it fails, after these shell lines; empty where it works."""
         script = "\n".join(["set -e", *first, '"$0" -c "$1"'])
         command = ["bash", "-c", script, self.home / "bin/python", code]
-        done = subprocess.run(
-            command, capture_output=True, text=True, env=clean_variables(**self.variables), cwd=self.home
-        )
+        variables = clean_variables(**self.variables, PIP_COMPILE=0)  # few of a reinstalled torch's modules are used
+        done = subprocess.run(command, capture_output=True, text=True, env=variables, cwd=self.home)
         return (done.stderr + done.stdout or "it ended") if done.returncode else ""
 
 
