@@ -52,6 +52,7 @@ def environments(tmp_path_factory):
     folder = tmp_path_factory.mktemp("environments")
     for name, build in {"cu12": ("2.7.1", "12.6"), "cu13": ("2.9.1", "13.0")}.items():
         write_tree(folder, python(name) | torch(*build, site=f"{name}/lib/python3.11/site-packages"))
+        (folder / name / "bin/python3.11").chmod(0o755)
     return str(folder / "cu12"), str(folder / "cu13")
 
 
