@@ -213,3 +213,25 @@ def test_a_saved_what_if_never_stands_for_the_real_node(tmp_path):
 def test_a_fleets_what_if_is_labelled(tmp_path, format):
     (tmp_path / "a.json").write_text(api.render(api.check(api.collect(example="healthy")), "json"))
     assert "driver 570" in api.render(api.fleet([tmp_path], driver="570"), format)
+
+
+@pytest.mark.parametrize(("uses", "status"), [("bf16", 3), ("fp8", 3), ("compile", 0), ("numpy", 0)])
+def test_a_feature_that_turns_on_the_gpu_alone_needs_one(uses, status):
+    assert api.check(requirements("2.6.0"), uses=[uses]).exit_status == status
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "status"),
+    [
+        ("Dockerfile", "RUN pip install --no-deps torch==2.8.0", 3),
+        ("Dockerfile", "RUN pip install --no-deps torch==2.8.0 nvidia-cublas-cu12==12.8.4.1", 0),
+        ("Dockerfile", "RUN pip install torch==2.8.0 && pip uninstall -y nvidia-nccl-cu12", 3),
+        ("Dockerfile", "RUN pip install torch==2.8.0 && pip uninstall -y requests", 0),
+        ("environment.yml", 'variables:\n  CUDA_VISIBLE_DEVICES: ""', 3),
+        ("environment.yml", 'variables:\n  CUDA_VISIBLE_DEVICES: "0,1"', 0),
+    ],
+)
+def test_a_step_whose_effect_is_not_known_is_no_pass(tmp_path, name, text, status):
+    start = {"Dockerfile": "FROM python:3.11", "environment.yml": "dependencies:\n  - pip:\n    - torch==2.8.0"}
+    (tmp_path / name).write_text(f"{start[name]}\n{text}\n")
+    assert api.check(api.collect(files=[tmp_path / name]), **H100).exit_status == status

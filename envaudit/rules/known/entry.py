@@ -28,8 +28,7 @@ def known_entry(case: Case) -> Outcomes:
     crowded_out = _crowded_out(found, case)
     for entry, matched in found:
         yield _hit(entry, matched, case, entry.id in crowded_out)
-    if missing := _missing_facts(matches, case):
-        yield Needs(missing)
+    yield from _missing_facts(matches, case)
 
 
 def _is_reported(entry: Entry, case: Case) -> bool:
@@ -55,18 +54,26 @@ def _crowded_out(found: list[tuple[Entry, Match]], case: Case) -> set[str]:
     return {entry.id for entry, _ in found if entry.id in bare | crowded and not is_triggered(entry, case)}
 
 
-def _missing_facts(matches: list[tuple[Entry, Match]], case: Case) -> str:
+def _missing_facts(matches: list[tuple[Entry, Match]], case: Case) -> Outcomes:
     """What would decide the entries that matter here and that fit but for one fact."""
-    waiting: dict[str, list[str]] = {}
+    waiting: dict[str, list[Entry]] = {}
     for entry, matched in matches:
         matters = (entry.when_used != "note" and is_triggered(entry, case)) if entry.uses else entry.severity != "note"
         if matters and len(matched.missing) == 1 and not components.is_package(matched.missing[0]):
-            waiting.setdefault(matched.missing[0], []).append(entry.id)
+            waiting.setdefault(matched.missing[0], []).append(entry)
     if case.env.source in DECLARING_SOURCES:  # such a file is read for Linux unless a target says otherwise
         waiting.pop("os", None)
-    return "; ".join(
-        f"{components.fact_of(component).as_need}, for {', '.join(ids)}" for component, ids in waiting.items()
-    )
+    needs = [
+        f"{components.fact_of(component).as_need}, for {', '.join(entry.id for entry in entries)}"
+        for component, entries in waiting.items()
+    ]
+    # A feature after --uses that turns on the GPU alone, as bf16 does, has not been judged at all.
+    declared = {name for name, places in case.workload.uses.items() if not places}
+    of_the_gpu = [entry for entry in waiting.get("capability", ()) if list(map(len, entry.affects)) == [1]]
+    if needs:
+        yield Needs(
+            "; ".join(needs), asked=any(declared.intersection(*entry.uses) for entry in of_the_gpu if entry.uses)
+        )
 
 
 def _when_used(entry: Entry, matched: Match, case: Case) -> Severity:

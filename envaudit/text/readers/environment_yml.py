@@ -13,6 +13,7 @@ from envaudit.text.readers.requirements import describe_request
 
 MAX_CHARACTERS = 256 << 10
 _INVALID = "it is not a valid dependency"
+_NO_GPUS = re.compile(r""" +CUDA_VISIBLE_DEVICES: *["']?(?:-1)?["']? *(?:#.*)?""")
 _DEPENDENCIES = re.compile(r"""( *)["']?dependencies["']? *:(?: *&\w+)? *(?:\[.*|#.*)?""")
 
 
@@ -28,6 +29,8 @@ def read(paste: Paste, platform: Platform) -> Iterator[Notes]:
             ):
                 notes = _notes(_compose(text, paste, index), paste, index, platform)
                 paste.take(span)
+                for line in (at for at, each in enumerate(paste.lines) if _NO_GPUS.fullmatch(each)):
+                    paste.skip(line, "it hides every GPU once the environment is activated")
                 yield notes
 
 

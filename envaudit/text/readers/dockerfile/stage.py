@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from envaudit.knowledge.matrices import Matrices
-from envaudit.knowledge.packages import TAGGED, known_package
+from envaudit.knowledge.packages import TAGGED, is_cuda_wheel, known_package
 from envaudit.knowledge.torch import release_numbers
 from envaudit.model.errors import InputError
 from envaudit.model.versions import normalise
@@ -62,6 +62,7 @@ class Stage:
         """The variables that ENV leaves in the image, each with its line."""
         self.unread: dict[str, str] = {}
         self._scripts = 0
+        self._uninstalled: dict[str, int] = {}
 
     def skip(self, line: int, why: str) -> None:
         self.unread.setdefault(f"{self.paste.name}:{line}", why)
@@ -82,6 +83,9 @@ class Stage:
             self.base.unknown.setdefault(
                 "torch", f"{self.paste.name} neither installs it nor names an image that has it"
             )
+        for name, line in self._uninstalled.items():
+            if is_cuda_wheel(name) and name not in self.packages:
+                self.skip(line, f"it removes {name}, and only the built image shows whether torch does without it")
         if self.environment:
             self._state_variables()
         self.paste.unread |= self.unread
@@ -144,6 +148,7 @@ class Stage:
         elif any(map(_PIP.fullmatch, before)) and words[verb] == "uninstall":
             for word in words[verb + 1 :]:
                 self.packages.pop(normalise(word), None)
+                self._uninstalled[normalise(word)] = line
         elif any(map(_PIP.fullmatch, before)) and words[verb] == "sync":
             listed = [word for option, word, _ in split_options(arguments) if not option]
             self._pip_install(
@@ -218,6 +223,9 @@ class Stage:
         self._install(new, command)
         if "--no-deps" not in switches and "torch" not in {each.package.name for each in request.wanted}:
             self._follow_pins(new)
+        alone = "--no-deps" in switches and not any(map(is_cuda_wheel, self.packages))
+        if alone and "torch" in {package.name for package in new}:
+            self.skip(command.lines[0], "it installs torch without its libraries, which only the built image can show")
         self.unread |= request.unread_places()
 
     def _request(self, arguments: list[tuple[str, int]], before: list[str], line: int) -> Request:
