@@ -49,7 +49,7 @@ def launched_python(shell: Shell, command: Sequence[str]) -> str | None:
     if not words:
         return None
     # A lone `python3` is only the default of Python's base images.
-    named = words[:1] if re.fullmatch(_PYTHON, basename(words[0])) and words[1:] else []
+    named = words[:1] if re.fullmatch(_PYTHON, basename(words[0])) and len(words) > 1 else []
     for candidate in (*named, *_named_in(shell, words)):
         if _has_torch(shell, candidate) is not None:
             return candidate
@@ -66,9 +66,9 @@ def _unwrapped(command: Sequence[str]) -> list[str]:
     while words:
         if basename(words[0]) in _PASSES_ON:
             del words[0]
-        elif basename(words[0]) in ("sh", "bash") and words[1:2] == ["-c"] and words[2:]:
+        elif basename(words[0]) in ("sh", "bash") and words[1:2] == ["-c"] and len(words) > 2:
             words = _split(words[2])
-        elif basename(words[0]) in ("sh", "bash") and words[1:] and re.fullmatch(r"-[a-z]+c", words[1]):
+        elif basename(words[0]) in ("sh", "bash") and len(words) > 1 and re.fullmatch(r"-[a-z]+c", words[1]):
             return [words[0], *_split(" ".join(words[2:3]))]  # A login shell may change PATH first.
         else:
             break

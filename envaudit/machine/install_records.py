@@ -86,12 +86,12 @@ class Records:
 
     def owner(self, path: str) -> Installed | None:
         """Who installed a file. Of several that claim it, the one whose bytes are there."""
-        owners = self.owners(path)
+        owners = self._owners(path)
         if len(owners) > 1 and owners[0].build is None:
             return next(iter(self.holders(owners, self._inside(path, owners[0].folder) or "")), owners[0])
         return owners[0] if owners else None
 
-    def owners(self, path: str) -> list[Installed]:
+    def _owners(self, path: str) -> list[Installed]:
         """The Python distributions that list a file, else the conda packages that do.
 
         Those whose names resemble the path are asked first, and the rest only if none of these lists it.
@@ -198,6 +198,6 @@ def _named(folder: str, name: str) -> Installed | None:
         stem = name.rpartition(".")[0]
     else:
         return None
-    parts = re.split(r"-(?=[0-9])", stem, maxsplit=1)
+    package, *rest = re.split(r"-(?=[0-9])", stem, maxsplit=1)
     record = f"{folder}/{name}"
-    return Installed(normalise(parts[0]), parts[1].partition("-")[0] if parts[1:] else "", parent(record), record)
+    return Installed(normalise(package), "".join(rest).partition("-")[0], parent(record), record)

@@ -136,7 +136,8 @@ class TorchImport:
         own = is_torch_library(file.name) and all(
             self._is_as_installed(each) for each in linked if is_torch_library(each.name)
         )
-        return _OWN_SYMBOLS * own + _DRIVER_SYMBOLS * driver + (b"mkl_",) * _is_of_one_mkl(file)
+        reasons = {_OWN_SYMBOLS: own, _DRIVER_SYMBOLS: driver, (b"mkl_",): _is_of_one_mkl(file)}
+        return tuple(start for starts, holds in reasons.items() if holds for start in starts)
 
     def _is_as_installed(self, file: Loaded) -> bool:
         name = basename(file.path)

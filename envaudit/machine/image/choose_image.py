@@ -54,4 +54,4 @@ def _names(manifests: list[Manifest]) -> str:
 
 def _list(items: Iterable[str]) -> str:
     distinct = sorted(set(items))
-    return ", ".join(distinct[:8]) + (", ..." if distinct[8:] else "")
+    return ", ".join(distinct[:8]) + (", ..." if len(distinct) > 8 else "")

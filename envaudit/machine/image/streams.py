@@ -62,9 +62,19 @@ class Stream:
             self._chunk, self._used = chunk, 0
         return True
 
+    def _advance(self, most: int) -> slice:
+        """Passes over bytes of the chunk in hand, and tells which."""
+        start, self._used = self._used, min(self._used + most, len(self._chunk))
+        self.position += self._used - start
+        return slice(start, self._used)
+
     def read(self, size: int) -> bytes:
         """Fewer bytes only at the end."""
-        return b"".join(self._parts(size))
+        parts = []
+        while size and self._fill():
+            parts.append(self._chunk[self._advance(size)])
+            size -= len(parts[-1])
+        return b"".join(parts)
 
     def peek(self, size: int) -> bytes:
         while len(self._chunk) - self._used < size and (chunk := next(self._chunks, None)) is not None:
@@ -76,20 +86,13 @@ class Stream:
         at = self._chunk.find(wanted, self._used, self._used + within) if self._fill() else -1
         return at - self._used if at >= 0 else -1
 
-    def _parts(self, size: int) -> Iterator[memoryview]:
-        while size and self._fill():
-            part = memoryview(self._chunk)[self._used : self._used + size]
-            self._used += len(part)
-            self.position += len(part)
-            size -= len(part)
-            yield part
-
     def take(self, size: int) -> Iterator[memoryview]:
         """Exactly so many bytes, without copying them."""
         end = self.position + size
-        yield from self._parts(size)
-        if self.position < end:
-            raise Truncated
+        while self.position < end:
+            if not self._fill():
+                raise Truncated
+            yield memoryview(self._chunk)[self._advance(end - self.position)]
 
     def skip(self, size: int) -> None:
         for _ in self.take(size):
