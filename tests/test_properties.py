@@ -4,7 +4,6 @@ import copy
 import dataclasses
 import json
 import os
-import re
 from collections.abc import Mapping
 from random import Random
 from typing import Literal, get_args, get_origin, get_type_hints
@@ -156,7 +155,8 @@ def test_the_order_of_a_snapshot_s_keys_and_packages_changes_nothing(stored):
 
 def test_the_order_of_options_changes_no_finding_and_no_command():
     def gist(report):
-        words = [sorted(re.findall(r"[^\s,]+", command)) for command in report.fix.commands]  # may name the GPUs
+        # Comments name the GPUs in the order given, so the punctuation follows other words.
+        words = [sorted(word.rstrip(",;.") for word in command.split()) for command in report.fix.commands]
         return report.verdict, sorted(alarms(report)), sorted(each.rule for each in report.undecided), words
 
     random = Random(3)
