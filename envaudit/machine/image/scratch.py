@@ -44,7 +44,8 @@ def spill(chunks: Chunks) -> Region:
         with _writing():
             file = on_failure.enter_context(tempfile.TemporaryFile(buffering=0, prefix="envaudit-"))
         region = append(file, chunks)
-        with _writing():
-            file.truncate()  # It may end in a hole.
+        if region.size:  # ext4 writes a file out as it is closed, if it was ever truncated to nothing.
+            with _writing():
+                file.truncate()  # It may end in a hole.
         on_failure.pop_all()
     return region
