@@ -176,7 +176,7 @@ def check(
             try:
                 others.append(spec_target(spec, knowledge.matrices))
             except InputError as error:
-                notices.append(f"The plan was not held against the target {spec.name}: {error}")
+                notices.append(f"The plan was not tried on the target {spec.name}: {error}")
         plan = plan_repair(env, report, knowledge, hosts, keep=kept, installed=installed, others=others)
         report = replace(report, fix=plan)
     return replace(report, notices=(*report.notices, *notices, *unknown_ignores(policy, knowledge)))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, cast, get_args
 
-from envaudit.encoding import read_file
+from envaudit.encoding import load_toml, read_file
 from envaudit.model.errors import InputError, did_you_mean
 from envaudit.model.report import FailOn, Policy
 
@@ -75,13 +74,9 @@ def _read(file: Path) -> str:
 
 
 def _parse(file: Path, text: str) -> dict[str, Any]:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
 
     try:
-        document = tomllib.loads(text)
+        document = load_toml(text)
         repr(document)  # Python refuses to write a hexadecimal number that it has read, if that is long enough.
         return document
     except (ValueError, RecursionError) as error:

@@ -5,11 +5,12 @@ become U+FFFD, stand only in comments and prose.
 """
 
 import gzip
+import sys
 from collections.abc import Iterator
 from functools import partial
 from io import BufferedReader
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import webencodings
 
@@ -52,3 +53,12 @@ def read_pieces(file: BufferedReader) -> Iterator[str]:
     """
     source = gzip.GzipFile(fileobj=file) if file.peek(1).startswith(b"\x1f") else file
     yield from webencodings.iter_decode(iter(partial(source.read1, PIECE_BYTES), b""), "utf-8", "replace")[0]
+
+
+def load_toml(text: str) -> dict[str, Any]:
+    if sys.version_info >= (3, 11):
+        import tomllib
+    else:
+        import tomli as tomllib
+
+    return tomllib.loads(text)

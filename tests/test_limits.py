@@ -123,7 +123,9 @@ def test_a_large_script_or_cell(capped, tmp_path, name, size):
     assert list(report["workload"]["unread"].values()) == ["larger than 1 MB"] * (size > MB)
 
 
-@pytest.mark.parametrize("piece", [b"x", b"\0", b"step 120 loss=0.25\n"])
+@pytest.mark.parametrize(
+    "piece", [b"x", b"\0", b"2026-01-31 12:00:00 INFO epoch 3 step 120 loss=0.25 lr=0.0003 tokens/s=41200\n"]
+)
 def test_a_log_larger_than_the_memory(capped, piece):
     log = gzip.compress(filled(piece, 16 * MB)) * 72 + gzip.compress(b"\nCUDA error: no kernel image is available\n")
     assert "gpu/no-kernels" in capped("explain", "--log", "job.log.gz", content=log)

@@ -86,7 +86,7 @@ def test_breaking_a_target_that_was_not_chosen_is_said(tmp_path):
     )
     shown = run("check", "--from", "requirements.txt", "--target", "new", cwd=tmp_path).stdout
     assert "WARNING: This plan brings an error on old (Tesla P100" in shown
-    assert "not held against the target odd" in shown
+    assert "not tried on the target odd" in shown
 
 
 def test_the_audited_host_as_a_target_can_be_given_a_driver():

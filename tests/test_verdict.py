@@ -235,3 +235,9 @@ def test_a_step_whose_effect_is_not_known_is_no_pass(tmp_path, name, text, statu
     start = {"Dockerfile": "FROM python:3.11", "environment.yml": "dependencies:\n  - pip:\n    - torch==2.8.0"}
     (tmp_path / name).write_text(f"{start[name]}\n{text}\n")
     assert api.check(api.collect(files=[tmp_path / name]), **H100).exit_status == status
+
+
+@pytest.mark.parametrize("pin", ["python==3.8", "driver==470", "CUDA==11.8"])
+def test_a_what_if_that_no_installer_can_make_is_refused(pin):
+    with pytest.raises(api.InputError, match="takes a package"):
+        api.check(server(), with_=[pin])

@@ -13,6 +13,12 @@ from envaudit.model.snapshot import Driver, Gpu, Target
 from envaudit.model.versions import dotted, numbers, package_name
 
 MAX_GPUS = 1024
+_NOT_PACKAGES = {
+    "python": "audit an environment of that Python, with --python or --from",
+    "driver": "use --driver",
+    "nvidia-driver": "use --driver",
+    "cuda": "name torch's build, as in torch==2.6.0+cu124",
+}
 _OLDEST_BRANCH = 300
 _MAX_TYPED, _MAX_WORDS_IN_NAME = 200, 9
 _CAPABILITY = re.compile(r"([0-9]{1,2})\.([0-9])[af]?|(?:sm|compute)[_ -]?([0-9]{1,2})([0-9])[af]?", re.IGNORECASE)
@@ -107,6 +113,8 @@ def parse_pins(pins: Iterable[str]) -> dict[str, str]:
         if not (match := re.fullmatch(r"\s*([A-Za-z0-9][\w.-]*)\s*==\s*([0-9][\w.!+-]*)\s*", pin, re.ASCII)):
             raise InputError(f"{pin!r} is not NAME==VERSION, as in torch==2.6.0+cu124")
         name, version = package_name(match[1]), match[2]
+        if name in _NOT_PACKAGES:
+            raise InputError(f"--with takes a package, and {name} is none: {_NOT_PACKAGES[name]}")
         if versions.setdefault(name, version) != version:
             raise InputError(f"--with names both {versions[name]} and {version} of {name}: run once for each")
     return versions

@@ -36,7 +36,7 @@ def notices(case: Case) -> tuple[str, ...]:
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
         found.append(f"Passed over, as unreadable and no part of the job: {skipped[0]}{more}")
     if env.probe and env.target:
-        found.append("The probe ran on this machine, so its GPU steps were not held against the targets.")
+        found.append("The probe ran on this machine, so its GPU steps say nothing of the targets.")
     for fact, reason in env.unknown.items():
         if fact.partition(".")[0] == "binaries":
             whose = f" of {fact.partition('.')[2]}" if "." in fact else ""

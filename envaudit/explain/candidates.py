@@ -52,7 +52,7 @@ def symptoms_of(candidates: Iterable[Candidate]) -> list[Symptom]:
     return [Symptom(each, position, text.regex) for each in candidates for position, text in enumerate(each.symptoms)]
 
 
-class Match(NamedTuple):
+class SymptomMatch(NamedTuple):
     """A symptom that a line shows."""
 
     symptom: Symptom

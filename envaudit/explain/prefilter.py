@@ -10,6 +10,7 @@ import string
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 Words = frozenset[bytes]
@@ -89,17 +90,20 @@ class Prefilter:
             for index, alternatives in enumerate(self.words)
             for words in alternatives
         ]
+        self._among = lru_cache(maxsize=8)(self._alternatives_among)  # a log repeats its words from chunk to chunk
+
+    def _alternatives_among(self, words: Words) -> list[_Alternative]:
+        vocabulary = b" ".join(words)
+        return [each for each in self._alternatives if all(word in vocabulary for word in each.words)]
 
     def filter(self, text: str) -> Iterator[tuple[int, str, list[int]]]:
         """The lines that some patterns may match: each one's index, its text, and those patterns' indices in order."""
         shapes = shape(text).split(b"\n")
         distinct = set(shapes)
-        vocabulary = b" ".join(word for word in set(b" ".join(distinct).split()) if _is_word(word))
         fitting: dict[bytes, list[_Alternative]] = {}
-        for alternative in self._alternatives:
-            if all(word in vocabulary for word in alternative.words):
-                for each in _holding(distinct, alternative.words):
-                    fitting.setdefault(each, []).append(alternative)
+        for alternative in self._among(Words(filter(_is_word, set(b" ".join(distinct).split())))):
+            for each in _holding(distinct, alternative.words):
+                fitting.setdefault(each, []).append(alternative)
         for index, (line, its_shape) in enumerate(zip(text.split("\n"), shapes, strict=True)):
             if patterns := [each.pattern for each in fitting.get(its_shape, ()) if each.number in line]:
                 yield index, line, list(dict.fromkeys(patterns))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, pairwise
 
-from envaudit.explain.candidates import Match, Symptom, weigh
+from envaudit.explain.candidates import Symptom, SymptomMatch, weigh
 from envaudit.explain.following import raises_again, rest_of_message, traceback_end, went_on
 from envaudit.explain.lines import GOES_ON, MARKERS, Kind, Reading, as_printed, classify, rank_of
 from envaudit.explain.prefilter import Prefilter, shape
@@ -34,7 +34,7 @@ class Event:
     text: str
     line: int
     reading: Reading
-    matches: list[Match]
+    matches: list[SymptomMatch]
     count: int = 0
     ranks: set[int] = field(default_factory=set)
     follow_ups: list[Event] = field(default_factory=list)
@@ -193,7 +193,8 @@ class Scanner:
                 self._forget_one(kept)
             kept.append(key)
             matches = [
-                Match(self._symptoms[index], span, weigh(self._prefilter.words[index], line)) for index, span in spans
+                SymptomMatch(self._symptoms[index], span, weigh(self._prefilter.words[index], line))
+                for index, span in spans
             ]
             self._events[key] = Event(line, number, reading, matches, rest=rest)
         return self._events[key]

@@ -8,9 +8,6 @@ from typing import Any, NamedTuple
 from envaudit.knowledge.data import data_folder
 from envaudit.model.versions import normalise
 
-ALWAYS_JUDGED = ("torch", "triton", "cuda", "cudnn")
-"""What a job may be said to use, though no list of packages names it."""
-
 
 class Argument(NamedTuple):
     """A test of one argument of a call."""
@@ -55,6 +52,8 @@ class Features(NamedTuple):
     signs: tuple[Sign, ...]
     distributions: Mapping[str, list[str]]
     """Modules whose import means other distributions than the one of the same name."""
+    always_judged: list[str]
+    """What a job may be said to use, though no list of packages names it."""
 
 
 def _argument(stored: dict[str, Any]) -> Argument:
@@ -76,7 +75,9 @@ def _sign(stored: dict[str, Any]) -> Sign:
 @cache
 def load_features() -> Features:
     stored = json.loads((data_folder() / "features.json").read_text(encoding="utf-8"))
-    return Features(stored["features"], tuple(map(_sign, stored["signs"])), stored["distributions"])
+    return Features(
+        stored["features"], tuple(map(_sign, stored["signs"])), stored["distributions"], stored["always_judged"]
+    )
 
 
 def meant_by(typed: str, watched: Collection[str]) -> list[str]:
@@ -85,7 +86,7 @@ def meant_by(typed: str, watched: Collection[str]) -> list[str]:
     People type what their code says, as `torch.compile`, `bfloat16` or `torch.distributed`, so the signs are asked.
     """
     features, typed = load_features(), typed.removesuffix("()")
-    if normalise(typed) in (*features.meanings, *ALWAYS_JUDGED):
+    if normalise(typed) in (*features.meanings, *features.always_judged):
         return [normalise(typed)]
     parts = f"-{normalise(typed)}-"
     shown: dict[str, set[str]] = {}

@@ -4,11 +4,11 @@ import ast
 import configparser
 import posixpath
 import re
-import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from envaudit.encoding import load_toml
 from envaudit.model.versions import dotted, normalise, numbers, requirement_name
 from envaudit.text.paste import Paste, UnreadableInclude
 
@@ -24,15 +24,6 @@ class Requirement(NamedTuple):
     line: int
     source: str | None = None
     """The name of the Poetry source that it comes from."""
-
-
-def load_toml(text: str) -> Table:
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
-
-    return tomllib.loads(text)
 
 
 class PyProject:

@@ -6,9 +6,9 @@ See internal/info/auto.go in NVIDIA/nvidia-container-toolkit, and https://github
 """
 
 import re
-import sys
 from collections.abc import Mapping
 
+from envaudit.encoding import load_toml
 from envaudit.files import FileSystem
 from envaudit.machine.paths import names_in, text_of
 from envaudit.model.versions import series
@@ -38,12 +38,8 @@ def container_mode(fs: FileSystem, variables: Mapping[str, str]) -> str | None:
 def _configured_mode(fs: FileSystem) -> str | None:
     if not (text := text_of(fs, _CONFIG)):
         return None
-    if sys.version_info >= (3, 11):
-        import tomllib
-    else:
-        import tomli as tomllib
     try:
-        return str(tomllib.loads(text).get("nvidia-container-runtime", {}).get("mode", "auto"))
+        return str(load_toml(text).get("nvidia-container-runtime", {}).get("mode", "auto"))
     except (ValueError, AttributeError):
         return None
 

@@ -29,7 +29,7 @@ _START = (
 )
 
 
-class Answer(NamedTuple):
+class Reply(NamedTuple):
     """What one call gave."""
 
     status: int | None
@@ -41,7 +41,7 @@ class Transcript:
     """Everything the driver said."""
 
     def __init__(self) -> None:
-        self.answers: dict[tuple[str, str], Answer] = {}
+        self.answers: dict[tuple[str, str], Reply] = {}
         """By step and question."""
         self.hung: dict[str, str] = {}
         """Each step that did not end, and its call."""
@@ -61,7 +61,7 @@ class Transcript:
                     pending[step] = "".join(values)
                 else:
                     code = int(status) if status.removeprefix("-").isdecimal() else None
-                    self.answers[step, question] = Answer(code, values)
+                    self.answers[step, question] = Reply(code, values)
         return pending
 
 
@@ -98,7 +98,7 @@ class DriverQuery:
             end = time.monotonic() + self._deadline_s
             python = calling_interpreter(Shell(LiveFileSystem(), os.environ, None)).executable
             if not _may_find_driver(python):
-                self._transcript.answers = {(step, "library"): Answer(None, []) for step in ("nvml", "cuda")}
+                self._transcript.answers = {(step, "library"): Reply(None, []) for step in ("nvml", "cuda")}
                 return
             for _ in range(_MAX_RUNS):
                 if not self._run(python, end):

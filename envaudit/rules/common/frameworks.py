@@ -90,7 +90,7 @@ _PACKAGES = {
 }
 
 
-class Installed(NamedTuple):
+class InstalledFramework(NamedTuple):
     """A framework's package that can use CUDA here."""
 
     package: str
@@ -119,7 +119,7 @@ class Installed(NamedTuple):
         )
 
 
-def _release_that_fits(each: Installed, case: Case) -> str | None:
+def _release_that_fits(each: InstalledFramework, case: Case) -> str | None:
     """A requirement for the newest releases that would work here."""
     if each.framework is JAX:
         return None  # its plugin changes only together with jax and jaxlib
@@ -155,8 +155,10 @@ def candidates(case: Case) -> Iterator[tuple[str, str, FrameworkBuild | None]]:
             yield package, version, find_build(case.matrices.frameworks, package, version)
 
 
-def installed(case: Case) -> list[Installed]:
-    return [Installed(name, version, _PACKAGES[name], build) for name, version, build in candidates(case) if build]
+def installed(case: Case) -> list[InstalledFramework]:
+    return [
+        InstalledFramework(name, version, _PACKAGES[name], build) for name, version, build in candidates(case) if build
+    ]
 
 
 def unlisted(case: Case) -> list[Needs]:
@@ -216,7 +218,7 @@ def describe_present(library: str, found: dict[Numbers, str]) -> str:
     return f"there is {library} " + ", ".join(f"{dotted(version)} ({origin})" for version, origin in found.items())
 
 
-def severity_without_library(each: Installed, case: Case) -> Severity:
+def severity_without_library(each: InstalledFramework, case: Case) -> Severity:
     """Beside torch, TensorFlow is mostly there for TensorBoard or datasets, and carries on with the CPU."""
     return "note" if each.package == "tensorflow" and case.env.torch.version else "warning"
 

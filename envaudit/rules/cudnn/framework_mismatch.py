@@ -41,7 +41,9 @@ def framework_mismatch(case: Case) -> Outcomes:
             yield _cudnn_hit(each, case, found, max(same_major, default=None))
 
 
-def _cudnn_hit(each: frameworks.Installed, case: Case, found: dict[Numbers, str], too_old: Numbers | None) -> Hit:
+def _cudnn_hit(
+    each: frameworks.InstalledFramework, case: Case, found: dict[Numbers, str], too_old: Numbers | None
+) -> Hit:
     wanted = each.build.cudnn
     name = f"cuDNN {dotted(wanted)}" + (f" or a later {wanted[0]}.x" if len(wanted) > 1 else "")
     evidence = [f"PyPI's {each} loads {name}; {frameworks.describe_present('cuDNN', found)}"]

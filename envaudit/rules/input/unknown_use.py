@@ -1,4 +1,4 @@
-from envaudit.knowledge.features import ALWAYS_JUDGED, load_features
+from envaudit.knowledge.features import load_features
 from envaudit.model.errors import did_you_mean
 from envaudit.model.versions import normalise
 from envaudit.rules.case import Case
@@ -18,7 +18,7 @@ def unknown_use(case: Case) -> Outcomes:
     if not declared:
         return
     features = load_features()
-    present = {*ALWAYS_JUDGED, *case.env.packages, *case.env.ranges}
+    present = {*features.always_judged, *case.env.packages, *case.env.ranges}
     present |= {normalise(module) for module, names in features.distributions.items() if present.intersection(names)}
     triggers = {name for entry in case.knowledge.entries for group in entry.uses for name in group}
     of_sites = {name for entry in case.knowledge.entries if not entry.bundled for group in entry.uses for name in group}

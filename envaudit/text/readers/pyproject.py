@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterator
 
+from envaudit.encoding import load_toml
 from envaudit.model.errors import InputError
 from envaudit.model.versions import normalise, requirement_name
 from envaudit.text import builds, markers
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.paste import Paste, unquoted_lines
 from envaudit.text.pip import FROM_TORCHS_INDEX, Request
-from envaudit.text.project import BASE, PyProject, Requirement, Table, load_toml, poetry_specifier
+from envaudit.text.project import BASE, PyProject, Requirement, Table, poetry_specifier
 from envaudit.text.readers.requirements import describe_request
 from envaudit.text.requirement import Wanted, at_address, index_build
 

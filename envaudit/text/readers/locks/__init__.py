@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from envaudit.encoding import load_toml
 from envaudit.model.errors import InputError
 from envaudit.text import builds, markers
 from envaudit.text.interface import Notes, Package, Platform
 from envaudit.text.paste import Paste
-from envaudit.text.project import load_toml
 from envaudit.text.readers.locks import poetry, pylock, uv
 from envaudit.text.readers.locks.lock import Lock, Table
 
