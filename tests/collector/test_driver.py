@@ -5,10 +5,12 @@ import subprocess
 import sys
 import time
 import zipfile
+from pathlib import Path
 
 import psutil
 import pynvml
 import pytest
+import webencodings
 
 from envaudit.files import FileSystem
 from envaudit.machine.host import driver_process
@@ -348,6 +350,8 @@ def test_from_a_zip_archive_with_no_psutil(libraries, tmp_path):
             archive.write(file, file.relative_to(REPOSITORY))
         archive.write(REPOSITORY / "matrices/packages.csv", "envaudit/matrices/packages.csv")
         archive.write(pynvml.__file__, "pynvml.py")
+        for file in Path(webencodings.__file__).parent.glob("*.py"):
+            archive.write(file, f"webencodings/{file.name}")
         main = "from envaudit.machine.live import collect_live\nfound = collect_live()\n"
         archive.writestr("__main__.py", main + "print(found.driver.version, found.host.memory_mib > 0)")
     variables = clean_variables(**standin.variables(libraries))
