@@ -131,6 +131,7 @@ def without_packages(env: Environment, names: Collection[str]) -> Environment:
         unread={place: why for place, why in env.unread.items() if why.partition(" ")[0] not in names},
         binaries=env.binaries.without(*names) if env.binaries and not torch else None,
         damage=env.damage.without(*names) if env.damage else None,
+        imports=env.imports and env.imports.without(names),
         probe=None,
         absent=(*env.absent, "torch") if torch else env.absent,
     )

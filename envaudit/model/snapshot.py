@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from envaudit.model.binaries import Binaries
+from envaudit.model.imports import Imports
 from envaudit.model.integrity import Damage
 from envaudit.model.location import Location
 from envaudit.model.probe import ProbeStep
@@ -243,6 +244,7 @@ class Environment:
     binaries: Binaries | None = None
     damage: Damage | None = None
     image: Image | None = None
+    imports: Imports | None = None
     probe: tuple[ProbeStep, ...] | None = None
     source: str | None = None
     """What was read: `live`, `root`, `image`, `paste`, or for files that declare an environment `requirements`,

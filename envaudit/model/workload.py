@@ -18,6 +18,9 @@ class Workload:
     scripts: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """For a use that no file named to `--code` leads to: the scripts found in a folder that do. Empty where the
     folder has only one."""
+    imports: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)
+    """What the code is certain to import from outside itself and the standard library, as dotted names, and where.
+    `from transformers import Trainer` gives `transformers` and `transformers.Trainer`."""
     files_read: int = 0
     unread: Mapping[str, str] = field(default_factory=dict)
     """Files under `--code` that could not be read, and why."""

@@ -39,6 +39,7 @@ FAMILIES = {
     "libraries": Family(probe=IMPORT_TORCH),
     "extension": Family(("torch", "release", "rebuild"), IMPORT_PACKAGE),
     "toolkit": Family(("torch", "release", "toolkit")),
+    "package": Family(("release",)),
     "host": Family(),
     "input": Family(),
     KNOWN: Family(),
