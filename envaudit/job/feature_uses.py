@@ -10,8 +10,8 @@ from typing import NamedTuple
 from envaudit.job.reachability import Reachability
 from envaudit.job.values import MAX_STEPS, Block, Call, Definition, Derived, Parameter, Value
 from envaudit.knowledge.features import Argument, Sign, load_features
+from envaudit.knowledge.import_names import packages_used_by
 from envaudit.model.location import Location
-from envaudit.model.versions import normalise
 
 Places = dict[str, tuple[Location, ...]]
 
@@ -117,7 +117,7 @@ class FeatureUses:
         self.named(module, block, line)
         top = module.partition(".")[0]
         if top not in sys.stdlib_module_names:
-            for package in self.features.distributions.get(top) or [normalise(top)]:
+            for package in packages_used_by(module):
                 if package not in self.features.meanings:  # `import numpy` converts no tensor
                     self.seen[package].append(FeatureUse(block, line))
 

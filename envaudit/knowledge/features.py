@@ -50,8 +50,6 @@ class Features(NamedTuple):
 
     meanings: Mapping[str, str]
     signs: tuple[Sign, ...]
-    distributions: Mapping[str, list[str]]
-    """Modules whose import means other distributions than the one of the same name."""
     always_judged: list[str]
     """What a job may be said to use, though no list of packages names it."""
 
@@ -75,9 +73,7 @@ def _sign(stored: dict[str, Any]) -> Sign:
 @cache
 def load_features() -> Features:
     stored = json.loads((data_folder() / "features.json").read_text(encoding="utf-8"))
-    return Features(
-        stored["features"], tuple(map(_sign, stored["signs"])), stored["distributions"], stored["always_judged"]
-    )
+    return Features(stored["features"], tuple(map(_sign, stored["signs"])), stored["always_judged"])
 
 
 def meant_by(typed: str, watched: Collection[str]) -> list[str]:

@@ -1,4 +1,5 @@
 from envaudit.knowledge.features import load_features
+from envaudit.knowledge.import_names import import_names
 from envaudit.model.errors import did_you_mean
 from envaudit.model.versions import normalise
 from envaudit.rules.case import Case
@@ -19,7 +20,7 @@ def unknown_use(case: Case) -> Outcomes:
         return
     features = load_features()
     present = {*features.always_judged, *case.env.packages, *case.env.ranges}
-    present |= {normalise(module) for module, names in features.distributions.items() if present.intersection(names)}
+    present |= {normalise(module) for module, row in import_names().items() if present.intersection(row.distributions)}
     triggers = {name for entry in case.knowledge.entries for group in entry.uses for name in group}
     of_sites = {name for entry in case.knowledge.entries if not entry.bundled for group in entry.uses for name in group}
     judged = {*features.meanings, *present, *of_sites, *(name for name in triggers if "." in name)}
