@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from envaudit.knowledge.breaks import Break, BreakTable
 from envaudit.knowledge.cuda import CudaRelease, CudaTable, CudnnRelease
 from envaudit.knowledge.data import data_folder
 from envaudit.knowledge.frameworks import FrameworkBuild
@@ -77,6 +78,11 @@ class Matrices:
     @cached_property
     def frameworks(self) -> list[FrameworkBuild]:
         return load_table("frameworks", ["package", "versions"], FrameworkBuild, self.sites)
+
+    @cached_property
+    def breaks(self) -> BreakTable:
+        key = ["importer", "importer_versions", "provider", "provider_versions", "statement", "error"]
+        return BreakTable(load_table("package_breaks", key, Break, ()))
 
     @property
     def newest_torch(self) -> Numbers:

@@ -1,0 +1,99 @@
+from collections.abc import Mapping, Sequence
+
+from envaudit.knowledge.breaks import Break
+from envaudit.knowledge.packages import COMPANIONS
+from envaudit.model.findings import Repair
+from envaudit.model.location import Location
+from envaudit.model.versions import numbers
+from envaudit.rules.case import Case
+from envaudit.rules.rule import Hit, Outcomes, rule
+
+
+@rule(
+    "package/known-break",
+    "A package cannot be imported beside this release of another",
+    needs=[],
+    remedy="Move one of the two to a release that fits the other.",
+    sources=["https://pypi.org/"],
+)
+def known_break(case: Case) -> Outcomes:
+    """One package asks another for a name that it has lost or not yet gained, or refuses its version. These releases
+    were found to fail together, whatever their requirements say."""
+    pairs: dict[tuple[str, str], list[Break]] = {}
+    for row in case.matrices.breaks.among(_versions(case)):
+        pairs.setdefault((row.importer, row.provider), []).append(row)
+    for rows in pairs.values():
+        yield _hit(sorted(rows, key=lambda row: (not _is_certain(row, case), not _is_made(row, case))), case)
+
+
+def _versions(case: Case) -> Mapping[str, str]:
+    torch = case.env.torch.version
+    return {**case.env.packages, "torch": torch} if torch else case.env.packages
+
+
+def _hit(rows: Sequence[Break], case: Case) -> Hit:
+    """Of one pair, led by the first row."""
+    row, packages = rows[0], _versions(case)
+    importer, provider = row.importer, row.provider
+    certain, whole = _is_certain(row, case), "." not in row.imported_name
+    named = f"{provider} {packages[provider]}"
+    evidence = [
+        case.present(case.named(importer), named),
+        f"`{row.statement}` fails with {importer}{row.importer_versions} and {provider}{row.provider_versions}",
+        f"established on {row.date}: {row.established}",
+    ]
+    evidence += dict.fromkeys(f"`{each.statement}` fails too" for each in rows if each.statement != row.statement)
+    if not row.covers(packages[importer], packages[provider]):
+        evidence.append(f"{named} is newer than any that was tried")
+    elif not certain:
+        evidence.append("that was with the files on PyPI, and these come from elsewhere")
+    moves = {name: version for name in (provider, importer) if (version := _way_out(row, name, case))}
+    wanted = {
+        name: f"{name}{'>=' if numbers(to) > numbers(packages[name]) else '<='}{to}" for name, to in moves.items()
+    }
+    # Which torch is installed turns on the driver and the GPUs too.
+    repairs = [Repair("install", wanted[name], to) for name, to in moves.items() if name not in ("torch", *COMPANIONS)]
+    failures = case.env.imports.failures if case.env.imports else ()
+    seen = any((each.importer, each.provider) == (importer, provider) for each in failures)
+    return Hit(
+        "error" if certain and _is_made(row, case) else "warning",
+        f"`{row.statement}` {'fails' if certain else 'probably fails'} beside {named}",
+        evidence,
+        predicts=list(dict.fromkeys(each.prediction(packages[provider]) for each in rows)),
+        features=[importer] if whole else [],
+        certain=certain,
+        cause=f"load:{importer}" if seen else None,
+        package=importer,
+        remedy=f"Install {', or '.join(wanted.values())}." if wanted else None,
+        repairs=repairs[:1],
+        sources=[f"https://pypi.org/project/{importer}/{row.seen_importer}/"],
+        locations=_places(row, case),
+    )
+
+
+def _way_out(row: Break, moved: str, case: Case) -> str | None:
+    return case.matrices.breaks.way_out(row, moved, _versions(case))
+
+
+def _is_certain(row: Break, case: Case) -> bool:
+    """A checkout, or a build of conda's or the system's, may be patched or compiled anew under the same version."""
+    copies = filter(None, map(case.env.distribution, (row.importer, row.provider)))
+    if any(each.editable or each.installer in ("conda", "system") for each in copies):
+        return False
+    versions = _versions(case)
+    return row.covers(versions[row.importer], versions[row.provider])
+
+
+def _places(row: Break, case: Case) -> list[Location]:
+    return [place for name in _names(row, case) for place in case.workload.imports[name]]
+
+
+def _names(row: Break, case: Case) -> list[str]:
+    """The job's imports that include the row's."""
+    return [name for name in case.workload.imports if f"{name}.".startswith(f"{row.imported_name}.")]
+
+
+def _is_made(row: Break, case: Case) -> bool:
+    """Is the job certain to make the import that fails?"""
+    reached = case.uses(row.importer) or bool(case.env.imports and row.importer in case.env.imports.reached)
+    return bool(_names(row, case)) or (reached and "." not in row.imported_name)

@@ -1,0 +1,65 @@
+"""Tries pairs of releases and writes the ones that fail. It runs their code: use a machine that you can throw away."""
+
+from __future__ import annotations
+
+import argparse
+import datetime
+import math
+import sys
+import tempfile
+import time
+import zipfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from envaudit.knowledge.data import read_rows
+from tools.mine_breaks.environments import Install
+from tools.mine_breaks.packages import PACKAGES, Package
+from tools.mine_breaks.releases import Shelf, write_whole
+from tools.mine_breaks.search import mine
+from tools.mine_breaks.table import as_csv
+from tools.mine_breaks.trials import Trials
+from tools.refresh_matrices.index import Index, IndexFault, configured_index
+
+TABLE = Path(__file__).resolve().parents[2] / "matrices" / "package_breaks.csv"
+SINCE = "2023-06-01"
+
+
+def _options(arguments: Sequence[str] | None, importers: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m tools.mine_breaks", description=__doc__)
+    add = parser.add_argument
+    add("--index-url", help="in place of pip's")
+    add("--cache", type=Path, default=Path(tempfile.gettempdir()) / "envaudit-mine", metavar="DIR")
+    add("--install", type=Path, nargs="+", default=[], metavar="DIR", help="environments with torch, of this Python")
+    add("--only", nargs="+", choices=importers, default=importers, metavar="NAME", help="keep other importers' rows")
+    add("--since", type=datetime.date.fromisoformat, default=SINCE, metavar="DAY")
+    add("--minutes", type=float, default=math.inf, help="then import no more, and write what is established")
+    add("--read-only", action="store_true")
+    add("--table", type=Path, default=TABLE, metavar="FILE")
+    return parser.parse_args(arguments)
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def main(arguments: Sequence[str] | None = None, packages: Sequence[Package] = PACKAGES) -> int:
+    options = _options(arguments, [each.name for each in packages if each.statements])
+    try:
+        shelf = Shelf(Index(options.index_url or configured_index()), options.cache.resolve())
+        installs = [Install(home, shelf) for home in options.install]
+        with closing(Trials(shelf, installs, time.monotonic() + 60 * options.minutes)) as trials:
+            rows = list(mine(packages, options.only, trials, str(options.since), _say, options.read_only))
+        before = read_rows(options.table) if options.table.exists() else []
+        rows += [row for row in before if row["importer"] not in options.only]
+        write_whole(options.table, as_csv(rows).encode())
+    except (IndexFault, OSError, zipfile.BadZipFile) as fault:
+        _say(f"mine_breaks: {fault}")
+        return 2
+    _say(f"{len(rows)} rows, from {len(trials.known)} imports.")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

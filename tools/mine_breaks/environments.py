@@ -1,0 +1,118 @@
+"""Where a pair is tried: the importer's requirements as of its date, and the provider's of theirs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cached_property
+from importlib.metadata import distributions
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from tools.mine_breaks.packages import FROM_INSTALLS
+from tools.mine_breaks.releases import Release, Shelf
+from tools.refresh_matrices.index import IndexFault
+
+_LEFT_OUT = ("pip", "setuptools", "numpy", "torchaudio", "torchvision")
+
+
+class Install:
+    """An existing environment with torch. Nothing is written to it."""
+
+    def __init__(self, home: Path, shelf: Shelf) -> None:
+        self.shelf = shelf
+        folders = [str(each.resolve()) for each in home.glob("lib/python*/site-packages")]
+        self.found = {str(canonicalize_name(each.name)): each for each in distributions(path=folders)}
+        self.versions = {name: Version(Version(each.version).public) for name, each in self.found.items()}
+        if "torch" not in self.versions:
+            raise IndexFault(f"{home} is no environment with torch")
+
+    @cached_property
+    def day(self) -> str:
+        days = (each.day for each in self.shelf.releases("torch") if each.version <= self.versions["torch"])
+        return max(days, default="")
+
+    def folder(self, package: str) -> Path:
+        """Links to torchvision, or to torch with what it requires."""
+        home = self.shelf.folder(f"unpacked/{package}-{self.versions[package]}")
+        if not (home / "linked").exists():
+            for name in [each for each in self.found if each not in _LEFT_OUT] if package == "torch" else [package]:
+                for top in {file.parts[0] for file in self.found[name].files or ()} - {"..", "__pycache__"}:
+                    if not (home / top).is_symlink():
+                        (home / top).symlink_to(str(self.found[name].locate_file(top)))
+            (home / "linked").touch()
+        return home
+
+
+class Environment(NamedTuple):
+    """Releases, over an install where they need torch."""
+
+    releases: dict[str, Release]
+    install: Install | None
+    with_torchvision: bool
+    moved: frozenset[str]
+    """What the provider's requirements changed of the importer's."""
+
+
+def _release_for(wanted: Requirement, day: str, shelf: Shelf) -> Release | None:
+    """The newest on that day. Compiled packages are large, so theirs is the one from the start of that half-year."""
+    allowed = [each for each in shelf.releases(canonicalize_name(wanted.name)) if each.version in wanted.specifier]
+    allowed = [each for each in allowed if not each.yanked] or allowed
+    if allowed and allowed[-1].is_compiled:
+        day = f"{day[:4]}-{'01' if day[5:7] < '07' else '07'}-01"
+    return next((each for each in reversed(allowed) if each.day <= day), next(iter(allowed), None))
+
+
+def _requirements(release: Release, extras: Collection[str]) -> list[Requirement]:
+    return [
+        each
+        for each in release.requires
+        if not each.marker or any(each.marker.evaluate({"extra": extra}) for extra in ("", *extras))
+    ]
+
+
+def environment(
+    importer: Release, provider: Release, beside: Sequence[str], installs: Sequence[Install]
+) -> Environment | None:
+    """None where no install has the torch or the torchvision that it needs. The pair's own demands are not heeded."""
+    pair = {importer.name: importer, provider.name: provider}
+    chosen = {name: release for name, release in pair.items() if name not in FROM_INSTALLS}
+    large = set(pair) - set(chosen)
+    added: set[tuple[str, ...]] = set()
+
+    def add(requirements: Sequence[Requirement], day: str) -> None:
+        found = []
+        for wanted in requirements:
+            name = str(canonicalize_name(wanted.name))
+            if name in FROM_INSTALLS:
+                large.add(name)
+            elif name not in pair:
+                fits = name in chosen and chosen[name].version in wanted.specifier
+                release = chosen[name] if fits else _release_for(wanted, day, importer.shelf)
+                if release and (key := (str(release), *sorted(wanted.extras))) not in added:
+                    chosen[name] = release
+                    added.add(key)
+                    found.append(_requirements(release, wanted.extras))
+        for each in found:
+            add(each, day)
+
+    # Packages count on setuptools without saying so, as every environment of Python 3.11 starts with it.
+    add([*_requirements(importer, ()), *map(Requirement, beside)], importer.day)
+    add([Requirement(name) for name in ("setuptools", *(["numpy"] if large else []))], importer.day)
+    before = dict(chosen)
+    if provider.name not in FROM_INSTALLS:
+        add(_requirements(provider, ()), provider.day)
+    moved = frozenset(name for name, release in before.items() if chosen[name] is not release)
+    if not large:
+        return Environment(chosen, None, False, moved)
+    fitting = sorted((each for each in installs if large <= each.versions.keys()), key=lambda each: each.day)
+    if provider.name in FROM_INSTALLS:
+        fitting = [each for each in fitting if each.versions[provider.name] == provider.version]
+    earlier = [each for each in fitting if each.day <= max(importer.day, provider.day)]
+    install = earlier[-1] if earlier else next(iter(fitting), None)
+    if install and provider.name != "numpy" and chosen["numpy"].day > install.day:
+        chosen["numpy"] = _release_for(Requirement("numpy"), install.day, importer.shelf) or chosen["numpy"]
+    return Environment(chosen, install, "torchvision" in large, moved) if install else None

@@ -1,0 +1,143 @@
+"""Breaks that reading the wheels proposes, and real imports confirm."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from tools.mine_breaks.grid import Box, Cell, Found, Grid
+from tools.mine_breaks.reading import Ask, Readings, required
+from tools.mine_breaks.trials import OutOfTime
+
+_REFUTED_ENOUGH = 2
+"""A package that lets this many of its stated requirements on a provider pass is taken to test none of them."""
+
+
+class _Proposal(NamedTuple):
+    """A stretch of the importer's releases that ask for something, and one of the provider's that lack it."""
+
+    ask: Ask
+    box: Box
+
+
+class Proposals:
+    """For one grid."""
+
+    def __init__(self, grid: Grid, readings: Readings) -> None:
+        self.grid = grid
+        read = (readings.asks(each, grid.importer.statements)[grid.statement] for each in grid.importers)
+        self.asks = [{ask: when for ask, when in asks.items() if self._is_of_provider(ask)} for asks in read]
+        every = list(dict.fromkeys(ask for asks in self.asks for ask in asks))
+        self.lacks = [readings.lacks(each, every) if every else set() for each in grid.providers]
+
+    def _is_of_provider(self, ask: Ask) -> bool:
+        if wanted := required(ask):
+            return wanted.name == self.grid.provider.name
+        return any(f"{ask.module}.{ask.name}.".startswith(f"{module}.") for module in self.grid.provider.modules)
+
+    def confirmed(self, covered: Collection[Cell]) -> list[Found]:
+        """Outside `covered`. Past the deadline, those that the kept trials confirm."""
+        proposals = list(self._all())
+        refuted: set[_Proposal] = set()
+        while True:
+            found: list[tuple[_Proposal, Found]] = []
+            before = len(refuted)
+            for proposal, cells in self._first_in_cells(proposals, refuted, covered).items():
+                passed = [each for each in refuted if each.ask.requirement]
+                if proposal.ask.requirement and len(passed) >= _REFUTED_ENOUGH and not self._tests_versions(found):
+                    refuted.add(proposal)
+                    continue
+                try:
+                    one = self._confirm(proposal, cells)
+                except OutOfTime:
+                    continue
+                if one:
+                    found.append((proposal, one))
+                else:
+                    refuted.add(proposal)
+            if len(refuted) == before:
+                return [one for _, one in found]
+
+    @staticmethod
+    def _tests_versions(found: list[tuple[_Proposal, Found]]) -> bool:
+        return any(proposal.ask.requirement for proposal, _ in found)
+
+    def _all(self) -> Iterator[_Proposal]:
+        """Less what the provider lacks in the very release that the importer was made for: that was misread."""
+        for ask in dict.fromkeys(ask for asks in reversed(self.asks) for ask in asks):
+            gaps = _stretches([index for index, lacks in enumerate(self.lacks) if ask in lacks])
+            for stretch in _stretches([index for index, asks in enumerate(self.asks) if ask in asks]):
+                if any(ask not in self.lacks[self.grid.own[index]] for index in stretch):
+                    yield from (_Proposal(ask, Box(stretch, gap)) for gap in gaps)
+
+    def _first_in_cells(
+        self, proposals: list[_Proposal], refuted: Collection[_Proposal], covered: Collection[Cell]
+    ) -> dict[_Proposal, list[Cell]]:
+        """An import stops at its first error, so each cell goes to the proposal that comes first in it."""
+        cells: dict[_Proposal, list[Cell]] = {each: [] for each in proposals if each not in refuted}
+        for importer, asks in enumerate(self.asks):
+            order = {ask: place for place, ask in enumerate(asks)}
+            taken: set[int] = set()
+            here = [each for each in cells if importer in each.box.importers]
+            for proposal in sorted(here, key=lambda each: order[each.ask]):
+                new = [(importer, each) for each in proposal.box.providers if each not in taken]
+                cells[proposal] += [cell for cell in new if cell not in covered]
+                taken.update(proposal.box.providers)
+        return {proposal: some for proposal, some in cells.items() if some}
+
+    def _confirm(self, proposal: _Proposal, cells: list[Cell]) -> Found | None:
+        grid, ask = self.grid, proposal.ask
+        importers, providers = zip(*cells, strict=True)
+        limit = Box(range(min(importers), max(importers) + 1), range(min(providers), max(providers) + 1))
+        seed = self._seed(ask, [cell for cell in cells if cell[1] in grid.triable])
+        if not seed:
+            return None
+        conditions = [self.asks[index][ask] for index in limit.importers]
+        # `is_torch_available()` may be false for too old a torch, and then nothing is asked of it.
+        turns_on_provider = any(grid.provider.modules[0] in when for when in conditions)
+        if not ask.requirement and not turns_on_provider:
+            triable = [index for index in grid.triable if index in limit.providers]
+            if not grid.works((_far_end(limit.importers, seed[0]), _far_end(triable, seed[1]))):
+                return Found(grid.without_working(limit, seed), seed, read=True)
+        return Found(grid.grow(seed, limit, self._fails_as_read), seed, read=True)
+
+    def _seed(self, ask: Ask, cells: list[Cell]) -> Cell | None:
+        """A cell that fails for this very reason. Those nearest to a pair that fits have the fewest other faults."""
+        grid = self.grid
+        cells = sorted(cells, key=lambda cell: (abs(cell[1] - grid.own[cell[0]]), cell))
+        for cell in dict.fromkeys([*cells[:1], *cells[len(cells) // 4 :][:1]]):
+            outcome = grid.outcome(cell)
+            if outcome and outcome.error is None:
+                return None
+            if outcome and outcome.error and self._names(outcome.error, ask):
+                return cell
+        return None
+
+    def _fails_as_read(self, cell: Cell) -> bool:
+        outcome = self.grid.outcome(cell)
+        lacking = self.lacks[cell[1]].intersection(self.asks[cell[0]])
+        return bool(outcome and outcome.error and any(self._names(outcome.error, ask) for ask in lacking))
+
+    def _names(self, error: str, ask: Ask) -> bool:
+        if wanted := required(ask):
+            said = error.lower().replace("_", "-")
+            return wanted.name in said and all(str(each) in said for each in wanted.specifier)
+        missing = re.search(r"No module named '([\w.]+)'", error)
+        if missing and f"{ask.module}.{ask.name}.".startswith(f"{missing[1]}."):
+            return True
+        return f"cannot import name '{ask.name}' from '{ask.module}'" in error
+
+
+def _stretches(indices: list[int]) -> list[range]:
+    found: list[range] = []
+    for index in indices:
+        if found and found[-1].stop == index:
+            found[-1] = range(found[-1].start, index + 1)
+        else:
+            found.append(range(index, index + 1))
+    return found
+
+
+def _far_end(indices: Collection[int], start: int) -> int:
+    return max(min(indices), max(indices), key=lambda index: abs(index - start))

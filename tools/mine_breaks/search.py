@@ -1,0 +1,54 @@
+"""The order of the work: what reading proposes for every pair, then what only imports can find."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+
+from tools.mine_breaks.grid import Cell, Grid
+from tools.mine_breaks.packages import Package
+from tools.mine_breaks.proposed import Proposals
+from tools.mine_breaks.reading import Readings
+from tools.mine_breaks.table import Row, row_of
+from tools.mine_breaks.trials import OutOfTime, Trials
+from tools.mine_breaks.unread import unread_breaks
+
+
+def mine(
+    packages: Sequence[Package],
+    only: Collection[str],
+    trials: Trials,
+    since: str,
+    say: Callable[[str], None],
+    read_only: bool = False,
+) -> Iterator[Row]:
+    """The rows for the importers in `only`."""
+    readings = Readings(trials.shelf.folder("readings"))
+    covered: dict[tuple[str, str, str], set[Cell]] = {}
+
+    def cells(grid: Grid) -> set[Cell]:
+        """Where `import NAME` fails, nothing more is said of the other statements."""
+        pair = grid.importer.name, grid.provider.name
+        own = covered.setdefault((*pair, grid.statement), set())
+        own |= covered.get((*pair, grid.importer.statements[0]), set())
+        return own
+
+    asking = []
+    for importer in (each for each in packages if each.name in only):
+        for statement in importer.statements:
+            for provider in (each for each in packages if each.modules != importer.modules):
+                grid = Grid(importer, statement, provider, trials, since)
+                proposals = Proposals(grid, readings)
+                found = proposals.confirmed(cells(grid))
+                if found:
+                    say(f"`{statement}` and {provider.name}: {len(found)} proposed and confirmed")
+                for each in found:
+                    cells(grid).update(each.box.cells())
+                    yield row_of(grid, each)
+                if statement in importer.statements[:2] and any(ask.module for asks in proposals.asks for ask in asks):
+                    asking.append(grid)
+    for grid in () if read_only else asking:
+        with suppress(OutOfTime):
+            for each in unread_breaks(grid, cells(grid)):
+                say(f"`{grid.statement}` and {grid.provider.name}: one more by imports alone")
+                yield row_of(grid, each)

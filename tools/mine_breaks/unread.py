@@ -1,0 +1,56 @@
+"""Breaks that reading does not show, such as those in compiled code or in a call, found by imports alone."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from tools.mine_breaks.grid import Box, Cell, Found, Grid
+
+_UNCLEAR_TRIES = 3
+"""After this many failures that are another package's, a side of the grid is given up."""
+
+
+def unread_breaks(grid: Grid, covered: set[Cell]) -> Iterator[Found]:
+    """Tries the pairs that lie furthest apart in time outside `covered`, until those work. It adds to `covered`."""
+    whole = Box(range(len(grid.importers)), range(len(grid.providers)))
+    for side in (1, -1):  # the provider newer than the importer was made for, then older
+        unclear: set[Cell] = set()
+        left = [cell for cell in whole.cells() if cell[1] in grid.triable and (cell[1] - grid.own[cell[0]]) * side > 0]
+        while (left := [cell for cell in left if cell not in covered]) and len(unclear) < _UNCLEAR_TRIES:
+            cell = max(left, key=lambda each: (each[1] * side, -each[0] * side))
+            if grid.works(cell):
+                left = [each for each in left if (cell[0] - each[0]) * side > 0]
+            elif (cause := _cause(grid, cell)) and (found := _grown(grid, cell, cause, side)):
+                covered.update(found.box.cells())
+                yield found
+            else:
+                unclear.add(cell)
+                nearer = sorted({each[0] for each in left}, reverse=side < 0)
+                left = [each for each in left if each[0] in nearer[len(nearer) // 3 + 1 :]]
+
+
+def _grown(grid: Grid, seed: Cell, cause: str, side: int) -> Found | None:
+    """None where it fails beside the provider that it was made for too, as the provider is then not the cause."""
+    own = grid.own[seed[0]]
+    if own in grid.triable and not grid.works((seed[0], own)):
+        return None
+    providers = range(own + 1, len(grid.providers)) if side > 0 else range(own)
+    limit = Box(range(len(grid.importers)), providers)
+    return Found(grid.grow(seed, limit, lambda cell: _cause(grid, cell) == cause), seed, read=False)
+
+
+def _cause(grid: Grid, cell: Cell) -> str | None:
+    """The error without its numbers, where the importer's code raised it or called the provider's function that did."""
+    outcome = grid.outcome(cell)
+    if not outcome or not outcome.error:
+        return None
+    frames = list(outcome.frames)
+    while frames and frames[-1][0] == grid.provider.name and frames[-1][1] != "<module>":
+        frames.pop()
+    if not frames or frames[-1][0] != grid.importer.name:
+        return None
+    named = any(module in outcome.error for module in grid.provider.modules) or len(frames) < len(outcome.frames)
+    if outcome.moved and not named:
+        return None
+    return re.sub(r"[0-9]+|\(.*", "", outcome.error)
