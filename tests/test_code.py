@@ -86,6 +86,7 @@ USED = [
         OPTIONS.format("'-j', '--n', default=4") + "torch.utils.data.DataLoader(d, num_workers=args.n)",
     ),
     ("numpy", "print(f'{x.cpu().numpy()}')"),
+    ("transformers-model", "import transformers; transformers.AutoModel.from_pretrained('x')"),
     ("attention", "F.scaled_dot_product_attention(q, k, v)"),
     ("convolution", "[nn.Conv2d(1, 1, 1) for _ in range(3)]"),
     ("conv3d", "class Causal(nn.Conv3d):\n    def __init__(self): super().__init__(1, 1, 1)"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 from envaudit import __version__
+from envaudit.audit.imports import weigh_by_imports
 from envaudit.audit.merge import findings_of
 from envaudit.audit.notices import host_needs, notices
 from envaudit.audit.whatif import on_target, on_targets
@@ -97,7 +98,7 @@ def _apply_rules(case: Case) -> tuple[list[Finding], list[Undecided]]:
         for need in answer.needs
         if need.listed
     ]
-    return findings_of(hits, case), undecided
+    return findings_of(weigh_by_imports(hits, case), case), undecided
 
 
 def _reason_to_ignore(finding: Finding, policy: Policy) -> str | None:

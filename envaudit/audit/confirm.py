@@ -42,17 +42,20 @@ def confirm(findings: Sequence[Finding], case: Case) -> list[Finding]:
 
 
 def _is_from_probe(finding: Finding) -> bool:
-    return depends_on(finding.rule, "probe")
+    """Of the steps with torch. The job's imports have been weighed already, and their findings can explain these."""
+    return depends_on(finding.rule, "probe") and not finding.probe
 
 
 def _judged(finding: Finding, steps: Sequence[ProbeStep], case: Case) -> Finding:
+    if finding.probe == "confirmed":
+        return finding
     witnesses = [step for step in steps if _predicts(finding, step)]
     if witnesses:
         step = max(witnesses, key=lambda each: each.went_wrong)
         seen = f"when probed, {step.label} gave the predicted text"
         return replace(finding, probe="confirmed", evidence=(*finding.evidence, seen))
     trial = _trial(finding)
-    if trial and _was_passed(trial, steps, case):
+    if trial and not finding.probe and _was_passed(trial, steps, case):
         passed = f"when probed, {trial.package} passed: {', '.join(trial.steps)}"
         evidence = (*finding.evidence, passed + (" on every GPU model" if trial.on_gpu else ""))
         return replace(finding, probe="refuted", severity="note", evidence=evidence, repairs=())

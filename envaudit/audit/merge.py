@@ -55,6 +55,7 @@ def _finding(rule: Rule, hit: Hit, case: Case) -> Finding:
         repairs=tuple(hit.repairs),
         locations=_unique([*hit.locations, *in_code, *_declared_at(rule, hit, case)])[:MAX_LOCATIONS],
         minor=hit.minor and severity == "note",
+        probe=hit.probe,
     )
 
 
@@ -106,4 +107,5 @@ def _merged(group: list[tuple[Hit, Finding]]) -> Finding:
         repairs=next((each.repairs for each in every if each.repairs), ()),
         locations=_unique(place for each in every for place in each.locations)[:MAX_LOCATIONS],
         minor=all(each.minor for each in every),
+        probe=next((each.probe for each in every if each.probe), None),
     )

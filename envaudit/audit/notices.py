@@ -35,6 +35,9 @@ def notices(case: Case) -> tuple[str, ...]:
     if skipped := list(case.workload.skipped):
         more = f" and {len(skipped) - 1} more" if len(skipped) > 1 else ""
         found.append(f"Passed over, as unreadable and no part of the job: {skipped[0]}{more}")
+    for step in env.probe or ():
+        if step.statement and step.outcome == "passed" and step.text:
+            found.append(f"The probe withdrew a claim: `{step.statement}` works, and does not give {step.text}")
     if env.probe and env.target:
         found.append("The probe ran on this machine, so its GPU steps say nothing of the targets.")
     for fact, reason in env.unknown.items():

@@ -62,6 +62,7 @@ class FeatureUses:
         if name not in self._cache:
             public = re.sub(r"^torch\.nn\.modules\.(?:[a-z_]+\.)?", "torch.nn.", name)
             signs = self._by_name.get(public, []) + self._by_name.get(public.rpartition(".")[0] + ".*", [])
+            signs += [sign for sign in self.features.signs if sign.like and re.fullmatch(sign.like, public)]
             watched = self._watched_in(public)
             self._cache[name] = [*signs, Sign(watched)] if watched else signs
         return self._cache[name]

@@ -43,6 +43,8 @@ class Sign(NamedTuple):
     unless: tuple[Argument, ...] = ()
     certain: bool = True
     """False for what is as often done on the CPU."""
+    like: str = ""
+    """A pattern for more calls, where there are too many to list."""
 
 
 class Features(NamedTuple):
@@ -67,6 +69,7 @@ def _sign(stored: dict[str, Any]) -> Sign:
         when=_argument(stored["when"]) if "when" in stored else None,
         unless=tuple(map(_argument, stored.get("unless", ()))),
         certain=stored.get("certain", True),
+        like=stored.get("like", ""),
     )
 
 

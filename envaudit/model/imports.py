@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from envaudit.model.location import Location
 
@@ -48,6 +49,8 @@ class ImportFailure:
     """What the importer's metadata or its error demands of the provider, where the install does not meet that."""
     through: tuple[str, ...] = ()
     """Every distribution along the chain."""
+    probe: Literal["confirmed", "found"] | None = None
+    """It really happened under `--probe`: as reading had predicted, or where reading had not."""
 
 
 @dataclass(frozen=True)
@@ -60,10 +63,13 @@ class Imports:
     """The distributions that the job imports, itself or through others, where a failure to load would end it."""
     unfinished: Mapping[str, str] = field(default_factory=dict)
     """The scripts that were not followed to their end, and why."""
+    loaded: tuple[str, ...] = ()
+    """What really imported under `--probe`: distributions, and the dotted names that the job's statements give."""
 
     def without(self, names: Collection[str]) -> "Imports":
         """Less what a change to these distributions outdates."""
         kept = (each for each in self.failures if {each.importer, each.provider, *each.through}.isdisjoint(names))
         direct = {each.package for each in self.made}
         reached = self.reached if set(self.reached).isdisjoint(names) else filter(direct.__contains__, self.reached)
-        return replace(self, failures=tuple(kept), reached=tuple(reached))
+        loaded = self.loaded if set(self.loaded).isdisjoint(names) else ()
+        return replace(self, failures=tuple(kept), reached=tuple(reached), loaded=loaded)

@@ -1,9 +1,11 @@
-"""What really happened when `--probe` ran small torch operations."""
+"""What really happened when `--probe` ran small torch operations and the job's imports."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 Outcome = Literal["passed", "failed", "crashed", "hung", "skipped"]
+JOB_IMPORT = "job-import"
+"""The name of each step that makes one of the job's imports."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,11 @@ class ProbeStep:
     capability: str | None = None
     """That GPU's, as torch reported it."""
     text: str | None = None
-    """The error, or why the step was skipped."""
+    """The error, or why the step was skipped. For an import that passed, the error that reading wrongly predicted."""
     output: str | None = None
     """The end of what the step printed, with the errors that led to `text`."""
+    statement: str | None = None
+    """For one of the job's imports."""
 
     @property
     def went_wrong(self) -> bool:
@@ -28,7 +32,9 @@ class ProbeStep:
 
     @property
     def operation(self) -> str:
-        """`import torchvision`, `matmul`."""
+        """`import torchvision`, `matmul`, `the job's import peft`."""
+        if self.statement:
+            return f"the job's {self.statement}"
         return f"import {self.package}" if self.name == "import" else self.name
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from inspect import cleandoc
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from envaudit.knowledge.facts import PACKAGE
 from envaudit.model.findings import Prediction, Repair, Severity
@@ -40,6 +40,10 @@ class Hit(NamedTuple):
     minor: bool = False
     rule: str | None = None
     """For a known-error entry: the id to report it under."""
+    stops: Sequence[str] = ()
+    """The packages, or dotted modules, whose very import then fails. A certain hit is an error where the job's imports
+    lead to one of them, and any hit is withdrawn where `--probe` has loaded them all."""
+    probe: Literal["confirmed", "refuted"] | None = None
 
     def by_hand(self, step: str) -> "Hit":
         """With `step` as its remedy, and as its one repair, which no plan can run."""

@@ -236,8 +236,9 @@ def test_it_runs_from_a_zip_file(bench, tmp_path):
     assert done.stdout.endswith("envaudit.pyz/envaudit/machine/probe/__init__.py passed\n"), done.stderr
 
 
-def test_the_script_is_python_3_6():
-    source = (REPOSITORY / "envaudit/machine/probe/script.py").read_text()
+@pytest.mark.parametrize("script", ["script.py", "import_script.py"])
+def test_the_script_is_python_3_6(script):
+    source = (REPOSITORY / "envaudit/machine/probe" / script).read_text()
     tree = ast.parse(source, feature_version=(3, 6))
     assert "__future__" not in source and "capture_output" not in source
     subscripted = {

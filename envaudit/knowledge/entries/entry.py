@@ -59,6 +59,8 @@ class Entry(NamedTuple):
     package: str | None = None
     breaks_import: bool = False
     """It keeps `package` from loading, so the files, where they were read, decide."""
+    stops: tuple[str, ...] = ()
+    """The packages, or dotted modules, whose very import fails. One that only unmatched situations name does not."""
     repairs: tuple[Repair, ...] = ()
     workarounds: tuple[str, ...] = ()
     os_advice: Mapping[str, str] = {}
@@ -71,4 +73,4 @@ class Entry(NamedTuple):
     @property
     def watched(self) -> tuple[str, ...]:
         """The dotted names that `--code` must look for."""
-        return tuple(name for group in self.uses for name in group if "." in name)
+        return tuple(name for group in (*self.uses, self.stops) for name in group if "." in name)

@@ -54,6 +54,7 @@ def read_entry(record: Fields, bundled: bool) -> tuple[Entry, list[str]]:
         blame=record.choice("blame", ("install", "unseen", "job"), "install"),
         package=normalise(package) if package else None,
         breaks_import=record.flag("breaks_import"),
+        stops=tuple(name if "." in name else normalise(name) for name in record.texts("stops", record.items("stops"))),
         repairs=tuple(_repair(repair, bundled) for repair in record.parts("repairs", "subject")),
         workarounds=_advice(record, "workarounds", "how"),
         os_advice=os_advice,

@@ -1,4 +1,7 @@
-"""`--probe`: small real torch operations, run in the audited interpreter. Nothing else in envaudit imports torch."""
+"""`--probe`: small real torch operations and the job's imports, run in the audited interpreter.
+
+Nothing else in envaudit imports what it audits.
+"""
 
 import re
 import tempfile
@@ -6,9 +9,13 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from envaudit.files import LiveFileSystem
+from envaudit.machine.probe.attribution import Attribution
 from envaudit.machine.probe.child import Operation, Result, ScriptRunner
+from envaudit.machine.probe.job_imports import probe_imports
 from envaudit.machine.probe.plan import Schedule
 from envaudit.model.errors import InputError
 from envaudit.model.probe import ProbeStep
@@ -25,24 +32,42 @@ _NO_GPU = (
 )
 
 
-def run_probe(environment: Environment, workload: Workload) -> Environment:
-    """The environment with `probe` filled in."""
+def run_probe(environment: Environment, workload: Workload, code: Sequence[Path] = ()) -> Environment:
+    """The environment with `probe` filled in and `imports` corrected. `code` is the job's, which is never run."""
     executable = environment.python.executable
     if environment.source != "live":
         raise InputError("--probe runs the audited Python, so it cannot go with --from, --root, --image or --example")
     if not executable:
         raise InputError("--probe found no Python to run: name one with --python")
-    if "torch" in environment.absent:
-        return replace(environment, probe=(ProbeStep("import", "skipped", text="torch is not installed"),))
+    imports, has_torch = environment.imports, "torch" not in environment.absent
+    steps = [ProbeStep("import", "skipped", text="torch is not installed")]
+    if not has_torch and not (imports and imports.made):
+        return replace(environment, probe=tuple(steps))
     plan = Schedule(environment, workload)
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="envaudit-", ignore_cleanup_errors=True))
-            interpreter = ScriptRunner(executable, Path(folder))
+            interpreter = ScriptRunner(executable, Path(folder), code)
         except OSError as error:
             raise InputError(f"--probe needs a temporary folder, so set TMPDIR: {error.strerror}") from None
-        steps = _Probe(environment, plan, interpreter).run()
-    return replace(environment, probe=tuple(steps))
+        if has_torch:
+            steps = _Probe(environment, plan, interpreter).run()
+        if imports and imports.made:
+            attribution, excuse = Attribution(environment, LiveFileSystem()), partial(_excuse, environment, folder)
+            imports, taken = probe_imports(imports, interpreter, plan.import_torch.seconds, attribution, excuse)
+            steps += taken
+    return replace(environment, probe=tuple(steps), imports=imports)
+
+
+def _excuse(environment: Environment, scratch: str, error: str) -> str:
+    """Why one of the job's imports may fail here and work in the job."""
+    if not environment.gpus and re.search(_NO_GPU, error):
+        return "this machine has no GPU"
+    return (
+        "it needs files from the home or working folder"
+        if re.search(re.escape(scratch) + ".(home|work)", error)
+        else ""
+    )
 
 
 class _Probe:
@@ -54,7 +79,7 @@ class _Probe:
 
     def run(self) -> list[ProbeStep]:
         done = list(self._take([self.plan.import_torch, *self.plan.first()], None))
-        if done[0].went_wrong:
+        if done[0].outcome != "passed":
             return done
         gpus = range(len(self.capabilities))
         batches: list[tuple[list[Operation], int | None]] = [(steps, None) for steps in self.plan.packages()]
@@ -79,7 +104,7 @@ class _Probe:
                     record = self._record(step, gpu, result)
                     if step == pending[0]:
                         pending.pop(0)
-                    elif not record.went_wrong:
+                    elif record.outcome == "passed":
                         continue  # torch was imported again, for a new process
                     yield record
                     if _blocks_the_rest(record, result):

@@ -5,35 +5,27 @@ from __future__ import annotations
 import json
 import os
 import queue
+import re
 import secrets
 import signal
 import subprocess
 import threading
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from importlib import resources
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from envaudit.machine.probe import own_code, variables
 from envaudit.model.errors import InputError
 from envaudit.model.probe import Outcome
 
 MAX_OUTPUT = 4000
 """Characters kept of what one step prints."""
 _POLL_SECONDS = 0.1
-# Wherever torch, its compilers and its extensions would keep something between runs.
-_CACHES = """
-    TMPDIR TEMP TMP XDG_CACHE_HOME CUDA_CACHE_PATH PYTORCH_KERNEL_CACHE_PATH TORCH_HOME TORCH_EXTENSIONS_DIR
-    TORCHINDUCTOR_CACHE_DIR TORCH_COMPILE_DEBUG_DIR TRITON_CACHE_DIR TRITON_HOME NUMBA_CACHE_DIR MPLCONFIGDIR
-"""
-_SETTINGS = {
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PYTHONUNBUFFERED": "1",
-    "PYTHONIOENCODING": "utf-8:backslashreplace",
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-}
+_SCRIPTS = {"script.py": "envaudit_probe.py", "import_script.py": "envaudit_imports.py"}
+_CRASH_FRAME = r'File "(.+)", line ([0-9]+) in (.+)'
 
 
 class Operation(NamedTuple):
@@ -43,6 +35,18 @@ class Operation(NamedTuple):
     seconds: float
     package: str = "torch"
     module: str = "torch"
+    names: tuple[str, ...] = ()
+    """For one of the job's imports: what it takes from the module."""
+    attributes: tuple[str, ...] = ()
+    """And what it then looks up, starting from the top-level package."""
+
+
+class Frame(NamedTuple):
+    """One line of a traceback."""
+
+    file: str
+    line: int
+    function: str
 
 
 class Result(NamedTuple):
@@ -55,24 +59,58 @@ class Result(NamedTuple):
     """From the `cuda` step: those of the visible GPUs."""
     stop: bool = False
     """The process can take no further step."""
+    loaded: Sequence[str] = ()
+    """This and the rest are from one of the job's imports. A file of each package that it was the first to load."""
+    cause: str = ""
+    """The error that led to `text`."""
+    frames: Sequence[Frame] = ()
+    asked_of: str | None = None
+    """The module that is missing, or that lacks a name."""
+    asked_of_file: str | None = None
+    whole_package: bool = False
+    """The top-level package itself did not import."""
 
 
 class ScriptRunner:
     """The audited Python, with a scratch folder for the script and for all that it caches."""
 
-    def __init__(self, executable: str, scratch: Path) -> None:
+    def __init__(self, executable: str, scratch: Path, code: Sequence[Path] = ()) -> None:
         self.cancelled = threading.Event()
         self._mark = secrets.token_hex(8)
-        script = scratch / "envaudit_probe.py"
-        script.write_bytes(resources.files(__package__).joinpath("script.py").read_bytes())
-        (scratch / "cache").mkdir()
-        self._command = [executable, str(script), self._mark]
-        self._variables = {**os.environ, **dict.fromkeys(_CACHES.split(), str(scratch / "cache")), **_SETTINGS}
+        self._scratch, self._code = scratch, code
+        for source, name in _SCRIPTS.items():
+            (scratch / name).write_bytes(resources.files(__package__).joinpath(source).read_bytes())
+        for name in ("cache", "work", "home"):
+            (scratch / name).mkdir()
+        self._command = [executable, str(scratch / _SCRIPTS["script.py"]), self._mark]
 
     def take(self, steps: Sequence[Operation], device: str) -> Generator[Result]:
         """The steps' results from one new process, up to the one that ends it. Closing this ends the process."""
-        arguments = [f"{step.name}:{step.module}:{step.seconds}" for step in steps]
-        with closing(_Child([*self._command, device, *arguments], self._variables)) as child:
+        own = own_code.beside(self._code)
+        return self._run(steps, {"device": device}, variables.for_torch(self._scratch), own)
+
+    def import_for_job(self, steps: Sequence[Operation]) -> Generator[Result]:
+        """The same for the job's imports."""
+        crash = self._scratch / "crash"
+        crash.write_bytes(b"")
+        variables.furnish_home(self._scratch / "home")
+        plan = {"isolation": [str(self._scratch / name) for name in ("work", "home", "crash")]}
+        own = own_code.around(self._code)
+        with closing(self._run(steps, plan, variables.for_job_imports(self._scratch), own)) as results:
+            for result in results:
+                yield result._replace(frames=_frames_in(crash)) if result.outcome == "crashed" else result
+
+    def _run(
+        self, steps: Sequence[Operation], plan: Mapping[str, object], settings: dict[str, str], own: own_code.OwnCode
+    ) -> Generator[Result]:
+        named = settings["PYTHONPATH"].split(os.pathsep) if settings.get("PYTHONPATH") else []
+        named = list(map(variables.absolute, named))
+        if any(map(own.has, named)):  # Python would run a sitecustomize.py there before the script can refuse it.
+            settings["PYTHONPATH"] = os.pathsep.join(folder for folder in named if not own.has(folder))
+            own = own._replace(before=(*own.before, *named))
+        file = self._scratch / f"plan-{secrets.token_hex(8)}.json"
+        file.write_text(json.dumps({**plan, "own": own._asdict(), "steps": [step._asdict() for step in steps]}))
+        with closing(_Child([*self._command, str(file)], settings)) as child:
             for step in steps:
                 result = self._await(child, step.seconds)
                 yield result
@@ -95,11 +133,11 @@ class ScriptRunner:
 class _Child:
     """A process in a group of its own, so that all it starts can be ended with it."""
 
-    def __init__(self, command: Sequence[str], variables: dict[str, str]) -> None:
+    def __init__(self, command: Sequence[str], settings: dict[str, str]) -> None:
         try:
             self.process = subprocess.Popen(
                 command,
-                env=variables,
+                env=settings,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -114,7 +152,7 @@ class _Child:
 
     def _pump(self, stream: IO[bytes]) -> None:
         with stream:
-            while not self._closed and (line := stream.readline(1 << 16)):
+            while not self._closed and (line := stream.readline(1 << 18)):
                 self._lines.put(line)
 
     def read_line(self) -> str | None:
@@ -148,3 +186,10 @@ def _cause_of_death(status: int) -> str:
     with suppress(ValueError):
         return f"{signal.strsignal(-status)} ({signal.Signals(-status).name})"
     return f"the process was ended by signal {-status}"
+
+
+def _frames_in(dump: Path) -> list[Frame]:
+    """faulthandler writes the innermost first."""
+    found = re.findall(_CRASH_FRAME, dump.read_text(encoding="utf-8", errors="replace"))
+    frames = [Frame(file, int(line), function) for file, line, function in reversed(found)]
+    return [frame for frame in frames if not frame.file.startswith(("<", str(dump.parent)))]

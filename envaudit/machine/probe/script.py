@@ -1,4 +1,4 @@
-"""The program that `--probe` runs in the audited interpreter: script.py MARK DEVICE NAME:PACKAGE:SECONDS...
+"""The program that `--probe` runs in the audited interpreter: script.py MARK PLAN.json
 
 It takes the steps in order, and after each prints MARK and a JSON object. After the last, envaudit ends it, since
 tearing down a broken CUDA context can hang. It runs on Python 3.6 and torch 1.x, and imports nothing of envaudit.
@@ -270,7 +270,9 @@ def end_with_parent(pipe: int) -> None:
     os.kill(whole_group if os.getpgrp() == os.getpid() else os.getpid(), signal.SIGKILL)
 
 
-def main(mark: str, device: str, *steps: str) -> None:
+def main(mark: str, plan_file: str) -> None:
+    with open(plan_file, encoding="utf-8") as file:
+        plan = json.load(file)
     parent, results = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     if os.name == "posix":
@@ -278,11 +280,21 @@ def main(mark: str, device: str, *steps: str) -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         threading.Thread(target=end_with_parent, args=[parent], daemon=True).start()
-    for step in steps:
-        name, module, seconds = step.split(":")
+    sys.path.insert(0, os.path.dirname(__file__))  # PYTHONSAFEPATH leaves it out.
+    imports = importlib.import_module("envaudit_imports")
+    imports.guard(plan["own"])
+    if "isolation" in plan:
+        imports.isolate(*plan["isolation"])
+    for step in plan["steps"]:
         if hasattr(signal, "alarm"):
-            signal.alarm(int(float(seconds)) + SPARE_SECONDS)
-        result = attempt(name, module, device)
+            signal.alarm(int(step["seconds"]) + SPARE_SECONDS)
+        if "isolation" in plan:
+            result = imports.attempt(step["module"], step["names"], step["attributes"])
+        else:
+            result = attempt(step["name"], step["module"], plan["device"])
+        if imports.refused:
+            own = imports.refused[0]
+            result = {"outcome": "skipped", "text": f"it would run the job's own module {own}", "stop": True}
         result["text"] = result.get("text", "")[:4000]
         os.write(results, f"\n{mark}{json.dumps(result)}\n".encode())
         if result.get("stop"):

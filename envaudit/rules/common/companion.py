@@ -1,5 +1,6 @@
 """How torchvision, torchaudio, torchtext and torchcodec fail when their compiled parts do not load."""
 
+from envaudit.knowledge.packages import known_package
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Numbers, numbers
 from envaudit.rules.case import Case
@@ -49,4 +50,7 @@ def mismatch_hit(
 ) -> Hit:
     """One that is not `fatal` fails only a job that uses the package."""
     hit = Hit("error", summary, evidence, predicts, certain=certain, cause=f"load:{package}", package=package)
-    return hit if fatal and certain else hit._replace(severity="warning", features=[package])
+    if fatal and certain:
+        return hit
+    stops = [package] if package != "torchvision" and known_package(package).loads_at_import else []
+    return hit._replace(severity="warning", features=[package], stops=stops)

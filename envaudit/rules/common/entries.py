@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from envaudit.knowledge.entries import Entry, Fit, Match, SafePattern, components, match
+from envaudit.knowledge.entries import Entry, Fit, Match, SafePattern, components, match, match_affects
+from envaudit.knowledge.entries.entry import Situation
 from envaudit.knowledge.facts import fact
-from envaudit.model.versions import dotted
+from envaudit.model.versions import dotted, normalise
 from envaudit.rules.case import Case, labels
 
 _CUBLAS_NUMBERED_AS_CUDA = 12
@@ -54,6 +55,20 @@ def supposed_versions(case: Case) -> dict[str, str]:
         cublas = dotted(build.cuda) if build.cuda[0] == _CUBLAS_NUMBERED_AS_CUDA else ""
         pinned = {"nccl": build.release.nccl, "triton": build.release.triton, "cublas": cublas}
     return {**components.USUAL, **pinned, "cudnn": build.cudnn or ""}
+
+
+def stopped_by(entry: Entry, case: Case) -> list[str]:
+    """What will not import here. An entry may list many packages, each in a situation of its own."""
+    if not entry.stops:
+        return []
+    named = [{each.component for options in situation for each in options} for situation in entry.affects]
+    fitting = [names for names, situation in zip(named, entry.affects, strict=True) if _fits(situation, case)]
+    absent = set().union(*named) - set().union(*fitting)
+    return [name for name in entry.stops if normalise(name.partition(".")[0]) not in absent]
+
+
+def _fits(situation: Situation, case: Case) -> bool:
+    return match_affects((situation,), case.offered_env, supposed_versions(case)).applies
 
 
 def is_triggered(entry: Entry, case: Case) -> bool:

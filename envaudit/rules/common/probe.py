@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Prediction, Severity
-from envaudit.model.probe import ProbeStep
+from envaudit.model.imports import ImportFailure
+from envaudit.model.probe import JOB_IMPORT, ProbeStep
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit, Outcomes, pytorch_file
 
@@ -46,10 +47,18 @@ def needs_gpu(step: ProbeStep) -> bool:
 
 def relevant_steps(case: Case) -> list[ProbeStep]:
     """The steps that say something of this case. This machine's GPUs and driver say nothing of a target's."""
-    steps = list(case.env.probe or ())
+    steps = [step for step in case.env.probe or () if step.name != JOB_IMPORT]
     if not case.env.target:
         return steps
-    return [step for step in steps if not needs_gpu(step) and not re.search(_OF_THIS_HOST, step.text or "")]
+    return [step for step in steps if not needs_gpu(step) and not is_of_another_host(step.text or "", case)]
+
+
+def is_of_another_host(error: str, case: Case) -> bool:
+    return bool(case.env.target and re.search(_OF_THIS_HOST, error))
+
+
+def failure_cause(failure: ImportFailure) -> str:
+    return f"load:{failure.importer or failure.provider or failure.at.module.partition('.')[0]}"
 
 
 def failures(case: Case) -> list[Failure]:
@@ -77,8 +86,12 @@ def _is_irrelevant(step: ProbeStep, case: Case) -> bool:
 
 
 def _headline(step: ProbeStep) -> str:
+    return headline(step.text or step.outcome)
+
+
+def headline(error: str) -> str:
     """The error's first line, and the next where that only introduces it."""
-    return re.sub(r":\s*\n\s*", ": ", (step.text or step.outcome).strip()).partition("\n")[0][:300]
+    return re.sub(r":\s*\n\s*", ": ", error.strip()).partition("\n")[0][:300]
 
 
 def _severity(step: ProbeStep) -> Severity:

@@ -2,7 +2,7 @@
 
 import re
 
-from envaudit.knowledge.packages import COMPANIONS
+from envaudit.knowledge.packages import COMPANIONS, known_package
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import Series, local_tag
 from envaudit.rules.case import Case
@@ -26,7 +26,9 @@ def extension_hit(
     if case.loads(package):
         return hit._replace(evidence=[*evidence, "its files load with this torch all the same"])
     predicts = [XFORMERS, predicted] if package == "xformers" else [predicted]
-    return hit._replace(severity="warning", predicts=predicts, features=[package], certain=certain)
+    row = known_package(package)
+    stops = [package] if row.loads_at_import and row.on_failure != "warns" else []
+    return hit._replace(severity="warning", predicts=predicts, features=[package], certain=certain, stops=stops)
 
 
 def extensions(case: Case) -> list[str]:

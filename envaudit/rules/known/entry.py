@@ -2,7 +2,14 @@ from envaudit.knowledge.entries import Entry, Fit, Match, components, match, mat
 from envaudit.model.findings import RANK, Severity
 from envaudit.model.snapshot import DECLARING_SOURCES
 from envaudit.rules.case import Case
-from envaudit.rules.common.entries import checked_by_files, files_show, is_triggered, summary_of, supposed_versions
+from envaudit.rules.common.entries import (
+    checked_by_files,
+    files_show,
+    is_triggered,
+    stopped_by,
+    summary_of,
+    supposed_versions,
+)
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _SITE_NOTES_SHOWN = 5
@@ -79,7 +86,15 @@ def _missing_facts(matches: list[tuple[Entry, Match]], case: Case) -> Outcomes:
 def _when_used(entry: Entry, matched: Match, case: Case) -> Severity:
     certain = match_affects(entry.certain_on, case.offered_env).fit is Fit.EXACT
     severity = max(entry.severity, "error" if certain else entry.when_used, key=RANK.__getitem__)
-    return "warning" if severity == "error" and matched.fit < Fit.EXACT else severity
+    doubtful = matched.fit < Fit.EXACT or _may_be_rebuilt(entry, case)
+    return "warning" if severity == "error" and doubtful else severity
+
+
+def _may_be_rebuilt(entry: Entry, case: Case) -> bool:
+    """conda and the Linux distributions compile old releases again for a new NumPy."""
+    numpy = case.env.distribution("numpy")
+    installer = numpy.installer if numpy else case.env.torch.installer
+    return entry.package == "numpy" and installer in ("conda", "system")
 
 
 def _on_versions_alone(entry: Entry, matched: Match) -> Severity:
@@ -115,6 +130,7 @@ def _hit(entry: Entry, matched: Match, case: Case, crowded_out: bool) -> Hit:
         locations=list(dict.fromkeys(place for name in seen for place in case.workload.uses[name][:_LOCATIONS_SHOWN])),
         minor=severity == "note" and (crowded_out or _is_folded(entry, case)),
         rule=entry.rule,
+        stops=stopped_by(entry, case),
     )
 
 

@@ -1,0 +1,81 @@
+"""A certain failure to load is an error for the job that reaches the package."""
+
+from dataclasses import replace
+
+import pytest
+
+from envaudit.audit import audit
+from envaudit.job.workload import read_workload
+from envaudit.knowledge import load_knowledge
+from envaudit.model.imports import Imports
+from envaudit.model.snapshot import Distribution
+from tests.support import environment, found
+
+KNOWLEDGE = load_knowledge()
+FOR_NUMPY_1 = "numpy/packages-built-for-1"
+OLD = {"numpy": "2.0.2", "pandas": "2.2.1", "scipy": "1.12.0", "h5py": "3.11.0"}
+
+
+@pytest.fixture
+def severity(tmp_path):
+    def judge(rule, packages, code="", reached=(), torch="2.7.1", **facts):
+        (tmp_path / "train.py").write_text(code)
+        env = environment(host={"os": "linux"}, torch={"version": torch}, packages=packages)
+        env = replace(env, imports=Imports(reached=reached), **facts)
+        return found(audit(env, KNOWLEDGE, read_workload([], [tmp_path / "train.py"], KNOWLEDGE)), rule).severity
+
+    return judge
+
+
+@pytest.mark.parametrize(
+    ("code", "reached", "expected"),
+    [
+        ("import pandas", (), "error"),
+        ("import datasets", ("datasets", "pandas"), "error"),
+        ("from scipy import stats", ("scipy",), "error"),
+        ("import scipy", ("scipy",), "warning"),  # which only prints a warning
+        ("import h5py", ("h5py", "numpy"), "warning"),
+        ("try: import pandas\nexcept Exception: pass", (), "warning"),
+    ],
+)
+def test_a_package_built_for_numpy_1(severity, code, reached, expected):
+    assert severity(FOR_NUMPY_1, OLD, code, reached) == expected
+
+
+def test_conda_may_have_built_it_again(severity):
+    assert (
+        severity(FOR_NUMPY_1, OLD, "import pandas", distributions=(Distribution("numpy", "2.0.2", "conda"),))
+        == "warning"
+    )
+
+
+@pytest.mark.parametrize(
+    ("rule", "packages", "expected"),
+    [
+        ("numpy/too-new-for-numba", {"numba": "0.60.0", "numpy": "2.3.1"}, "error"),
+        ("companion/other-torch", {"torchaudio": "2.1.0"}, "error"),
+        ("numpy/too-new", {"numpy": "2.0.2"}, "warning"),  # only .numpy() fails
+        ("extension/other-torch", {"xformers": "0.0.28"}, "warning"),  # it imports, with a warning
+    ],
+)
+def test_only_what_fails_at_import_is_raised_by_reach(severity, rule, packages, expected):
+    assert severity(rule, packages, torch="2.2.2") == "warning"
+    assert severity(rule, packages, reached=("torch", *packages), torch="2.2.2") == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("AutoModelForCausalLM.from_pretrained('x')", "error"),
+        ("BertModel(config)", "error"),
+        ("Trainer(model)", "error"),
+        ("Trainer", "warning"),
+        ("AutoTokenizer.from_pretrained('x')", "warning"),
+        ("TFAutoModel.from_pretrained('x')", "warning"),
+        ("DataCollatorForLanguageModeling(tokenizer)", "warning"),
+    ],
+)
+def test_transformers_that_disables_torch_fails_only_a_job_with_a_model(severity, call, expected):
+    code = f"import transformers\ntransformers.{call}"
+    rule = "known/transformers-disables-old-torch"
+    assert severity(rule, {"transformers": "5.1.0"}, code, ("transformers",), torch="2.2.2") == expected
