@@ -7,6 +7,7 @@ from contextlib import suppress
 from packaging.requirements import Requirement
 
 from envaudit.files import FileSystem
+from envaudit.knowledge.import_names import import_name
 from envaudit.machine.install_records import Records
 from envaudit.machine.probe.child import Frame, Result
 from envaudit.machine.software.metadata import read_metadata
@@ -92,8 +93,9 @@ class Attribution:
 
     def _provider_of(self, module: str, required: dict[str, Requirement]) -> str | None:
         """For a module that is nowhere. A name is never guessed, since `fix` would install it."""
-        names = [normalise(module), normalise(module.partition(".")[0])]
-        return next((name for name in names if name in required), None)
+        row = import_name(module)
+        names = [*(row.distributions if row else ()), normalise(module), normalise(module.partition(".")[0])]
+        return next((name for name in names if name in required), row.distributions[0] if row else None)
 
     def _requirements(self, name: str | None) -> dict[str, Requirement]:
         """Those that hold for this Python with no extra."""

@@ -107,13 +107,11 @@ def _corrected(
     failures += [attribution.failure(made[each], result) for each, result in failed.items() if each not in confirmed]
     loaded = {attribution.owner(file) for statement in passed for file in results[statement].loaded}
     loaded |= {made[statement].package for statement in passed}
-    in_doubt = {made[statement].package for statement in made if statement not in passed}
-    in_doubt |= {each.importer for each in failures}
     return replace(
         imports,
         failures=tuple(failures),
         reached=tuple(name for name in imports.reached if name in loaded or len(passed) < len(made)),
-        loaded=(*sorted(filter(None, loaded - in_doubt)), *_submodules(passed)),
+        loaded=(*sorted(filter(None, loaded)), *_dotted_names(passed)),
     )
 
 
@@ -129,7 +127,10 @@ def _is_same_error(read: ImportFailure, real: Result) -> bool:
     return all("".join(piece.split())[:200] in text for piece in claimed.split(UNKNOWN_TEXT))
 
 
-def _submodules(statements: Sequence[str]) -> list[str]:
-    operations = filter(None, (_operation(statement, 0) for statement in statements))
-    names = (name for each in operations for name in (each.module, *(f"{each.module}.{name}" for name in each.names)))
-    return sorted({name for name in names if "." in name})
+def _dotted_names(statements: Sequence[str]) -> list[str]:
+    """`from a.b import c` gives `a.b` and `a.b.c`."""
+    paths = []
+    for each in filter(None, (_operation(statement, 0) for statement in statements)):
+        module = each.module.split(".")
+        paths += [module, [module[0], *each.attributes], *([*module, name] for name in each.names)]
+    return sorted({".".join(path[:end]) for path in paths for end in range(2, len(path) + 1)})

@@ -68,6 +68,7 @@ def _hit(rows: Sequence[Break], case: Case) -> Hit:
         repairs=repairs[:1],
         sources=[f"https://pypi.org/project/{importer}/{row.seen_importer}/"],
         locations=_places(row, case),
+        stops=[importer if whole else row.imported_name],
     )
 
 
