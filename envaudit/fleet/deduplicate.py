@@ -129,6 +129,10 @@ def _anonymise(env: Json) -> str | None:
             host[size] -= host[size] % _MEMORY_STEP_MIB
     if isinstance(bus := host.get("pci_gpus"), dict):
         host["pci_gpus"] = {str(index): holder for index, holder in enumerate(bus.values())}
+    steps = env.get("probe")
+    for step in steps if isinstance(steps, list) else ():
+        if isinstance(step, dict) and step.get("statement"):
+            step.pop("output", None)  # packages log times and process numbers as they are imported
     serial = gpus[0].get("uuid") if gpus else None
     variables = host.get("variables")
     chosen_by_uuid = isinstance(variables, dict) and "GPU-" in str(variables.get("CUDA_VISIBLE_DEVICES"))

@@ -62,6 +62,7 @@ class Judge:
             subject.workload,
             uses={**subject.workload.uses, **self.workload.uses},
             possible={**subject.workload.possible, **self.workload.possible},
+            imports={**subject.workload.imports, **self.workload.imports},
         )
         policy = replace(self.policy, expect_gpus=self.policy.expect_gpus or subject.expect_gpus)
         return audit(env, self.knowledge, workload, policy)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from envaudit.model.imports import ImportFailure
 from envaudit.model.secrets import is_secret_variable, public_part, without_private_paths, without_secrets
 from envaudit.model.snapshot import Environment
 
@@ -21,9 +22,16 @@ def scrubbed(env: Environment) -> Environment:
         env,
         host=replace(env.host, variables=variables),
         distributions=tuple(replace(each, url=each.url and public_part(each.url)) for each in env.distributions),
+        imports=env.imports and replace(env.imports, failures=tuple(map(_failure, env.imports.failures))),
         probe=probe,
         unknown=_reasons(env.unknown),
         unread=_reasons(env.unread),
+    )
+
+
+def _failure(failure: ImportFailure) -> ImportFailure:
+    return replace(
+        failure, error=without_secrets(failure.error), cause=failure.cause and without_secrets(failure.cause)
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from envaudit.model.explanation import LogLine
 from envaudit.model.findings import Prediction
+from envaudit.model.imports import ImportFailure
 from envaudit.model.probe import ProbeStep
 from envaudit.model.report import TargetVerdict
 from envaudit.model.snapshot import Environment, Host
@@ -25,6 +26,7 @@ _VOCABULARY = frozenset(
         *("rule", "severity", "verdict", "verdict_before", "outcome", "action", "probe", "fail_on", "features"),
         *("os", "machine", "container", "kind", "installer", "accelerator", "compute_mode", "faults", "absent"),
         *("version", "capability", "cuda", "architectures", "package", "packages", "tags", "entries"),
+        *("importer", "provider", "through", "reached"),
     }
 )
 _FIXED_KEYS = frozenset(
@@ -99,6 +101,8 @@ def _printed(values: Iterable[tuple[str, Any]]) -> Iterator[str]:
             yield from (value.text, *value.rest)
         elif isinstance(value, ProbeStep):
             yield from filter(None, (value.text, value.output))
+        elif isinstance(value, ImportFailure):
+            yield from filter(None, (value.error, value.cause))
 
 
 def _names_hardware(target: str, hardware: Iterable[str | None]) -> bool:

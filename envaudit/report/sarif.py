@@ -5,7 +5,8 @@ suppressed results too (github/codeql-action#1230).
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from textwrap import shorten
 from urllib.parse import quote
 
@@ -39,7 +40,10 @@ def render(report: Report) -> str:
     run = {
         "tool": {"driver": tool},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": _notifications(report)}],
-        "results": [_result(finding, ids.index(finding.rule), report) for finding in findings],
+        "results": [
+            _result(finding, ids.index(finding.rule), fingerprint, report)
+            for finding, fingerprint in zip(findings, _fingerprints(findings), strict=True)
+        ],
         "properties": {
             "verdict": report.verdict,
             "subject": parts.subject(report),
@@ -77,11 +81,18 @@ def _level(finding: Finding) -> str:
     return finding.severity if finding.ignored is None else "note"
 
 
-def _result(finding: Finding, index: int, report: Report) -> Json:
+def _fingerprints(findings: Iterable[Finding]) -> Iterator[str]:
+    """The same from run to run while versions change. One package can break beside several others."""
+    seen: Counter[str] = Counter()
+    for finding in findings:
+        identity = repr((finding.rule, finding.package, finding.entries, finding.targets))
+        yield hashlib.sha256(f"{identity}{seen[identity] or ''}".encode()).hexdigest()[:16]
+        seen[identity] += 1
+
+
+def _result(finding: Finding, index: int, fingerprint: str, report: Report) -> Json:
     torch = report.environment.locations.get("torch")
     first, *others = parts.in_files(finding.locations) or parts.in_files([torch] if torch else []) or [NO_FILE]
-    identity = repr((finding.rule, finding.package, finding.entries, finding.targets))
-    fingerprint = hashlib.sha256(identity.encode()).hexdigest()[:16]
     suppression = {"kind": "external", "status": "accepted", "justification": parts.reason(finding)}
     return {
         "ruleId": finding.rule,

@@ -15,7 +15,7 @@ from envaudit.text import builds
 
 T = TypeVar("T")
 _RECORDS = ("host", "python", "driver", "torch", "cudnn", "toolkit")
-_READ_FROM_FILES = ("binaries", "damage", "probe")
+_READ_FROM_FILES = ("binaries", "damage", "imports", "probe")
 
 
 def merge(earlier: Environment, later: Environment) -> Environment:

@@ -73,6 +73,10 @@ def take(env: Environment, unit: str, other: Environment) -> Environment:
         kept = [each for each in env.distributions if each.name != name]
         kept += (each for each in other.distributions if each.name == name)
         env = replace(env, packages=_with(env.packages, name, other.packages), distributions=tuple(kept))
+    if env.imports:
+        moved = unit.removeprefix(PACKAGE)
+        failures = tuple(each for each in env.imports.failures if moved not in (each.importer, each.provider))
+        env = replace(env, imports=replace(env.imports, failures=failures))
     return replace(
         env,
         absent=tuple(_notes(dict.fromkeys(env.absent), unit, dict.fromkeys(other.absent))),

@@ -54,7 +54,7 @@ def relevant_steps(case: Case) -> list[ProbeStep]:
 
 
 def is_of_another_host(error: str, case: Case) -> bool:
-    return bool(case.env.target and re.search(_OF_THIS_HOST, error))
+    return case.driver_is_assumed and bool(re.search(_OF_THIS_HOST, error))
 
 
 def failure_cause(failure: ImportFailure) -> str:
