@@ -241,6 +241,8 @@ class Environment:
     distributions: tuple[Distribution, ...] = ()
     constraints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """What packages that are not in `distributions` require of torch's stack and NumPy, so that a plan can heed it."""
+    requirements: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The bounds that installed packages set on packages outside that stack, for the same purpose."""
     binaries: Binaries | None = None
     damage: Damage | None = None
     image: Image | None = None

@@ -142,6 +142,7 @@ def _demands(env: Environment, names: Collection[str], except_from: Collection[s
     requires = [
         *((each.name, each.requires) for each in env.distributions if not each.shadowed),
         *env.constraints.items(),
+        *env.requirements.items(),
     ]
     wanted = [
         (asker, text)

@@ -65,7 +65,7 @@ def _with_python(
         search_path = search_path._replace(folders=tuple(filter(shell.fs.is_dir, dict.fromkeys(folders))))
     importer = Importer(shell.fs, search_path)
     records = Records(shell.fs, search_path.folders, python.base if python.sees_base else python.prefix)
-    versions, copies, constraints = read_packages(records, importer, notes)
+    versions, copies, constraints, requirements = read_packages(records, importer, notes)
     environment = replace(
         environment,
         python=_describe(shell, python, reason, search_path.folders, notes),
@@ -73,6 +73,7 @@ def _with_python(
         packages_complete=not records.unreadable,
         distributions=tuple(copy.distribution for copy in copies),
         constraints=constraints,
+        requirements=requirements,
     )
     notes.origins["packages"] = "the installers' records"
     torch = read_torch(importer, environment.distribution("torch"), shell.variables, notes)

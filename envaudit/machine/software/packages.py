@@ -1,7 +1,7 @@
 """Every installed package's version, and the details of those that are audited."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,6 +32,8 @@ class Packages(NamedTuple):
     """Of the packages that are audited."""
     constraints: dict[str, tuple[str, ...]]
     """What the others require of those."""
+    requirements: dict[str, tuple[str, ...]]
+    """The bounds that each package sets on those outside torch's stack."""
 
 
 def read_packages(records: Records, importer: Importer, notes: Provenance) -> Packages:
@@ -39,15 +41,19 @@ def read_packages(records: Records, importer: Importer, notes: Provenance) -> Pa
     versions: dict[str, str] = {}
     copies: list[Copy] = []
     constraints: dict[str, tuple[str, ...]] = {}
+    requirements: dict[str, tuple[str, ...]] = {}
     for name, found in reader.by_name().items():
         current = reader.current(name, found)
         if current:
             versions[name] = current.facts.version
             notes.unknown.pop(f"packages.{name}", None)
+        of_stack, of_others = _bounds(current.facts.requires if current else ())
+        if of_others:
+            requirements[name] = of_others
         if is_audited(name) or any(_requires_torch(each.facts) for each in found):
             copies += [reader.copy(each, shadowed=each is not current) for each in found]
-        elif current and (bounds := tuple(filter(_bounds_the_stack, current.facts.requires))):
-            constraints[name] = bounds
+        elif of_stack:
+            constraints[name] = of_stack
     seen = {copy.distribution.name for copy in copies}
     for name, package in reader.conda.items():
         if name not in seen and name not in IMPORT_CHECKED:
@@ -62,12 +68,14 @@ def read_packages(records: Records, importer: Importer, notes: Provenance) -> Pa
     for name in IMPORT_CHECKED:
         if name not in versions and (module := importer.find(name)) and not module.namespace:
             reader.read_unrecorded(name, module, versions)
-    return Packages(dict(sorted(versions.items())), copies, constraints)
+    return Packages(dict(sorted(versions.items())), copies, constraints, requirements)
 
 
-def _bounds_the_stack(requirement: str) -> bool:
-    versioned = re.match(r"[^;@]*[<>=]", requirement)
-    return bool(versioned) and "extra" not in requirement and in_torch_stack(requirement_name(requirement))
+def _bounds(requires: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The requirements that name a version, extras aside: those on torch's stack, and the others."""
+    versioned = [each for each in requires if "extra" not in each and re.match(r"[^;@]*[<>=]", each)]
+    of_stack = tuple(each for each in versioned if in_torch_stack(requirement_name(each)))
+    return of_stack, tuple(each for each in versioned if each not in of_stack)
 
 
 def _requires_torch(facts: metadata.Metadata) -> bool:

@@ -3,6 +3,7 @@ from envaudit.knowledge.import_names import import_names
 from envaudit.model.errors import did_you_mean
 from envaudit.model.versions import normalise
 from envaudit.rules.case import Case
+from envaudit.rules.common.missing_packages import declared_and_unlisted
 from envaudit.rules.rule import Needs, Outcomes, rule
 
 
@@ -24,6 +25,7 @@ def unknown_use(case: Case) -> Outcomes:
     triggers = {name for entry in case.knowledge.entries for group in entry.uses for name in group}
     of_sites = {name for entry in case.knowledge.entries if not entry.bundled for group in entry.uses for name in group}
     judged = {*features.meanings, *present, *of_sites, *(name for name in triggers if "." in name)}
+    judged |= declared_and_unlisted(case).keys()
     for name in declared:
         if name in judged:
             continue
