@@ -34,6 +34,7 @@ from envaudit.text import read_inputs
 from envaudit.text.examples import read_example
 
 if TYPE_CHECKING:
+    from envaudit.job.workload import Job
     from envaudit.model.difference import Comparison
     from envaudit.model.explanation import Explanation
     from envaudit.model.fleet import Fleet
@@ -58,6 +59,7 @@ __all__ = [
     "fleet",
     "load_knowledge",
     "matrix",
+    "read_job",
     "redact",
     "render",
     "to_json",
@@ -82,6 +84,15 @@ def __getattr__(name: str) -> type:
     return cast(type, getattr(importlib.import_module(_RESULTS[name][0]), name))
 
 
+def read_job(uses: Sequence[str] = (), code: Sequence[StrPath] = (), knowledge: Knowledge | None = None) -> Job | None:
+    """What a job uses, read once for both `collect` and `check`. None where nothing is said of it."""
+    if not uses and not code:
+        return None
+    from envaudit.job import workload
+
+    return workload.read_job(_several(uses), [Path(path) for path in _several(code)], knowledge or load_knowledge())
+
+
 def collect(
     python: StrPath | None = None,
     *,
@@ -92,13 +103,15 @@ def collect(
     example: str | None = None,
     target: StrPath | None = None,
     active: bool = False,
+    job: Job | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> Environment:
     """A snapshot of this machine, or of one of `root`, `image`, `files` (the command's `--from`) and `example`.
 
     `python` names the interpreter or environment to read. On this machine that is by default the calling one, and with
     `active` the one that the command would choose. Markers in requirements are read for the platform of the snapshot
-    `target`. `progress` is told the bytes of an image done, and in all.
+    `target`. The imports of `job` are followed through the installed files. `progress` is told the bytes of an image
+    done, and in all.
     """
     files = _several(files)
     named = {"--root": root, "--image": image, "--from": files or None, "--example": example}
@@ -110,6 +123,7 @@ def collect(
     if platform and not image:
         raise InputError("--platform chooses among the platforms of an --image, and there is none")
     interpreter = None if python is None else os.fspath(python)
+    follow = job.follow_imports if job else None
     if example:
         return read_example(example)
     if files:
@@ -119,10 +133,10 @@ def collect(
     if image:
         from envaudit.machine.image import collect_image
 
-        return collect_image(Path(image), interpreter, platform, progress)
+        return collect_image(Path(image), interpreter, platform, progress, follow)
     if root:
-        return collect_root(Path(root), interpreter)
-    return collect_live(interpreter, calling=python is None and not active)
+        return collect_root(Path(root), interpreter, follow)
+    return collect_live(interpreter, calling=python is None and not active, follow=follow)
 
 
 def check(
@@ -137,6 +151,7 @@ def check(
     without: Sequence[str] = (),
     uses: Sequence[str] = (),
     code: Sequence[StrPath] = (),
+    job: Job | None = None,
     probe: bool = False,
     policy: Policy | None = None,
     keep: Sequence[str] = (),
@@ -146,14 +161,16 @@ def check(
 
     `targets` are saved snapshots or `TargetSpec`s. With `own_host`, the environment's own GPUs and driver are judged
     beside them. `probe` runs the environment's interpreter, so use it only on what `collect` has just read from this
-    machine. `other_targets` are not judged, but the plan avoids breaking them, or says that it does.
+    machine. `other_targets` are not judged, but the plan avoids breaking them, or says that it does. `job` stands in
+    place of `uses` and `code`; give it to `collect` too, which follows its imports.
     """
     knowledge, policy = knowledge or load_knowledge(), _checked(policy)
     gpus, targets = _several(gpus), _several(targets)
     hosts = resolve_targets(gpus, driver, targets, knowledge.matrices)
     pins, removed = parse_pins(_several(with_)), [package_name(name) for name in _several(without)]
-    workload = _workload(uses, code, knowledge)
-    env = environment or collect()
+    job = _job(job, uses, code, knowledge)
+    workload = _workload(job)
+    env = environment or collect(job=job)
     if own_host and targets and has_hardware(env):
         hosts = resolve_targets(gpus, driver, targets, knowledge.matrices, env.host.name or "this host")
     if probe:
@@ -227,6 +244,7 @@ def diff(
     names: tuple[str, str] = ("A", "B"),
     uses: Sequence[str] = (),
     code: Sequence[StrPath] = (),
+    job: Job | None = None,
     policy: Policy | None = None,
     knowledge: Knowledge | None = None,
 ) -> Comparison:
@@ -234,7 +252,7 @@ def diff(
     from envaudit.fleet.diff import compare
 
     knowledge = knowledge or load_knowledge()
-    return compare(a, b, knowledge, _workload(uses, code, knowledge), _checked(policy), names)
+    return compare(a, b, knowledge, _workload(_job(job, uses, code, knowledge)), _checked(policy), names)
 
 
 def fleet(
@@ -247,6 +265,7 @@ def fleet(
     software: Environment | None = None,
     uses: Sequence[str] = (),
     code: Sequence[StrPath] = (),
+    job: Job | None = None,
     expect_hosts: Sequence[str] = (),
     stale_after: timedelta | None = timedelta(days=2),
     fixes: bool = False,
@@ -268,7 +287,7 @@ def fleet(
     return survey(
         _several(paths),
         knowledge,
-        workload=_workload(uses, code, knowledge),
+        workload=_workload(_job(job, uses, code, knowledge)),
         policy=_checked(policy),
         change=change,
         expected=_several(expect_hosts),
@@ -339,9 +358,11 @@ def _kept(keep: Sequence[str], env: Environment) -> set[str]:
     return names
 
 
-def _workload(uses: Sequence[str], code: Sequence[StrPath], knowledge: Knowledge) -> Workload:
-    if not uses and not code:
-        return Workload()
-    from envaudit.job.workload import read_workload
+def _job(job: Job | None, uses: Sequence[str], code: Sequence[StrPath], knowledge: Knowledge) -> Job | None:
+    if job and (uses or code):
+        raise InputError("give a job, or uses and code, and not both")
+    return job or read_job(uses, code, knowledge)
 
-    return read_workload(_several(uses), [Path(path) for path in _several(code)], knowledge)
+
+def _workload(job: Job | None) -> Workload:
+    return job.workload if job else Workload()

@@ -38,7 +38,7 @@ def standing(workload, name):
 def read(tmp_path):
     def read(text):
         write(tmp_path, {"job.py": HEAD + textwrap.dedent(text)})
-        workload = read_code([tmp_path / "job.py"], WATCHED)
+        workload = read_code([tmp_path / "job.py"], WATCHED).workload
         assert not workload.unread
         return workload
 
@@ -232,7 +232,7 @@ def test_rnn_double_backward(read, wanted, text):
 
 
 def test_a_script_brings_in_the_modules_that_it_imports():
-    workload = read_code([FIXTURES / "code" / "gan" / "train.py"])
+    workload = read_code([FIXTURES / "code" / "gan" / "train.py"]).workload
     places = [(os.path.basename(place.file), place.line) for place in workload.uses[TWICE]]
     assert places == [("networks.py", 39), ("train.py", 31)]
     assert workload.files_read == 3
@@ -255,7 +255,7 @@ def test_packages(tmp_path):
         ".ipynb_checkpoints/c.py": "import apex",
     }
     write(tmp_path, files)
-    workload = read_code([tmp_path])
+    workload = read_code([tmp_path]).workload
     assert set(workload.uses) == {"torch", "batch-norm", ZERO}
     assert set(workload.possible) == {"fft", "xformers", "bf16"}
 
@@ -270,7 +270,7 @@ def test_notebook(tmp_path):
     cells = [{"cell_type": "markdown", "source": "import apex"}, *({"cell_type": "code", "source": s} for s in sources)]
     path = tmp_path / "train.ipynb"
     path.write_text(json.dumps({"cells": cells}))
-    workload = read_code([path])
+    workload = read_code([path]).workload
     assert {name: list(map(str, places)) for name, places in workload.uses.items()} == {
         "compile": [f"{path}[cell 5]:3"],
         "torch": [f"{path}[cell 2]:4"],
@@ -285,7 +285,7 @@ def test_what_cannot_be_read_is_listed_and_the_rest_is_read(tmp_path):
     (tmp_path / "gone.py").symlink_to("nowhere")
     (tmp_path / "loop").symlink_to(tmp_path)
     os.mkfifo(tmp_path / "pipe.py")
-    workload = read_code([tmp_path])
+    workload = read_code([tmp_path]).workload
     assert set(map(os.path.basename, workload.unread)) == {"gone.py", "pipe.py"}
     assert set(map(os.path.basename, workload.skipped)) == set(bad)
     assert "line 1" in workload.skipped[str(tmp_path / "old.py")]
@@ -309,7 +309,7 @@ def test_what_cannot_be_read_is_listed_and_the_rest_is_read(tmp_path):
 )
 def test_a_broken_file_in_a_folder_counts_if_it_may_be_the_job(tmp_path, files, unread):
     write(tmp_path, {"a.py": "import torch", **files})
-    workload = read_code([tmp_path])
+    workload = read_code([tmp_path]).workload
     assert list(map(os.path.basename, workload.unread)) == unread
     assert len(workload.skipped) == 1 - len(unread)
 
@@ -332,7 +332,7 @@ def test_a_named_file_that_is_not_read_leaves_the_verdict_unknown(tmp_path, name
 
 def test_a_folder_whose_only_file_is_broken_is_unread(tmp_path):
     write(tmp_path, {"old.py": "print 'a'"})
-    assert list(read_code([tmp_path]).unread) == [str(tmp_path / "old.py")]
+    assert list(read_code([tmp_path]).workload.unread) == [str(tmp_path / "old.py")]
 
 
 def test_an_imported_package_that_cannot_be_listed_is_unread(tmp_path, monkeypatch):
@@ -345,25 +345,25 @@ def test_an_imported_package_that_cannot_be_listed_is_unread(tmp_path, monkeypat
         return listdir(folder)
 
     monkeypatch.setattr(os, "listdir", refusing)
-    assert read_code([tmp_path / "a.py"]).unread == {str(tmp_path / "models"): "Permission denied"}
+    assert read_code([tmp_path / "a.py"]).workload.unread == {str(tmp_path / "models"): "Permission denied"}
 
 
 def test_a_notebook_in_capitals_with_cells_that_only_ipython_takes(tmp_path):
     sources = ["cd ..", "conda install -y numpy", "  import triton\n  x = 1"]
     write(tmp_path, {"A.IPYNB": json.dumps({"cells": [{"cell_type": "code", "source": each} for each in sources]})})
-    workload = read_code([tmp_path])
+    workload = read_code([tmp_path]).workload
     assert (list(workload.uses), workload.unread, workload.skipped) == (["triton"], {}, {})
 
 
 def test_a_long_chain_of_imports(tmp_path):
     write(tmp_path, {f"m{n}.py": f"import m{n + 1}" for n in range(60)} | {"m60.py": "import triton"})
-    workload = read_code([tmp_path / "m0.py"])
+    workload = read_code([tmp_path / "m0.py"]).workload
     assert (workload.files_read, list(workload.uses)) == (61, ["triton"])
 
 
 def test_code_is_never_run(tmp_path):
     write(tmp_path, {"a.py": "import b", "b.py": f"open({str(tmp_path / 'ran')!r}, 'w')"})
-    assert read_code([tmp_path]).files_read == 2
+    assert read_code([tmp_path]).workload.files_read == 2
     assert sorted(os.listdir(tmp_path)) == ["a.py", "b.py"]
 
 
@@ -383,7 +383,7 @@ def test_every_name_that_an_entry_watches_can_be_seen(tmp_path):
     watched = {name for entry in load_knowledge().entries for name in entry.watched}
     calls = [f"thing{name}()" if name[0] == "." else f"import {name.split('.')[0]}\n{name}()" for name in watched]
     write(tmp_path, {"job.py": "\n".join(calls)})
-    assert watched <= set(read_code([tmp_path], watched).uses)
+    assert watched <= set(read_code([tmp_path], watched).workload.uses)
 
 
 def test_the_manual_lists_every_feature():

@@ -13,11 +13,12 @@ from envaudit.report.json import dumps
 @options.grouped
 def command(
     source: options.Source,
+    work: options.Work,
     format: Annotated[str, options.format_option(("json",))] = "json",
     output: options.Output = None,
     redact: options.Redact = False,
 ) -> None:
     """Write an environment's snapshot as JSON, with no verdict, for check --from, diff and fleet."""
-    environment = complete(request.collect(source), Matrices())
+    environment = complete(request.collect(source, job=api.read_job(work.uses or (), work.code or ())), Matrices())
     environment = api.redact(environment) if redact else environment
     write(dumps(api.to_json(environment)), output)

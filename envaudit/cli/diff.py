@@ -10,7 +10,6 @@ from envaudit.cli import options, request
 from envaudit.cli.output import show
 from envaudit.fleet.diff.formats import FORMATS
 from envaudit.model.errors import InputError
-from envaudit.model.snapshot import Environment
 
 _KINDS = "Whatever --from reads, or an environment's folder on this machine."
 
@@ -32,13 +31,12 @@ def command(
     if a == b == "-":
         raise InputError("only one of A and B can be standard input")
     settings = request.Settings.load(site)
-    sides = _read(a), _read(b)
+    judging = settings.judging(work, rules)
+    sides = [
+        api.collect(path, job=judging["job"]) if os.path.isdir(path) else api.collect(files=[path]) for path in (a, b)
+    ]
     if display.redact:
-        sides, a, b = api.redact(sides), "A", "B"
-    comparison = api.diff(*sides, names=(a, b), **settings.judging(work, rules))
+        sides, a, b = list(api.redact(tuple(sides))), "A", "B"
+    comparison = api.diff(*sides, names=(a, b), **judging)
     show(comparison, format, display.output, display.verbose)
     raise typer.Exit(comparison.exit_status)
-
-
-def _read(path: str) -> Environment:
-    return api.collect(path) if os.path.isdir(path) else api.collect(files=[path])

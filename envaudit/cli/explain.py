@@ -100,12 +100,13 @@ def _audit(
         raise InputError("--live means this machine, and another option names something else to audit: give one")
     if not live and not any(source) and not any(assumed):
         return None
+    judging = settings.judging(work, options.Rules())
     return api.check(
-        request.collect(source) if live or any(source) else api.Environment(),
+        request.collect(source, job=judging["job"]) if live or any(source) else api.Environment(),
         gpus=assumed.gpus or (),
         driver=assumed.driver,
         targets=settings.targets(assumed) if assumed.targets else (),  # the error came from one machine, not from each
         with_=assumed.with_ or (),
         without=assumed.without or (),
-        **settings.judging(work, options.Rules()),
+        **judging,
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 from envaudit import api
 from envaudit.cli.options import Assumptions, Rules, Site, Source, Work
@@ -17,12 +17,14 @@ from envaudit.model.report import Policy, Report
 from envaudit.model.snapshot import Environment
 from envaudit.targets import resolve_targets
 
+if TYPE_CHECKING:
+    from envaudit.job.workload import Job
+
 
 class _Judging(TypedDict):
     """The arguments that every judging function of the interface takes."""
 
-    uses: list[str]
-    code: list[Path]
+    job: Job | None
     policy: Policy
     knowledge: Knowledge
 
@@ -40,7 +42,7 @@ class Settings(NamedTuple):
         entries, matrices = [*config.entries, *(site.entries or ())], [*config.matrices, *(site.matrices or ())]
         return cls(config, load_knowledge(entries, matrices, lang))
 
-    def _policy(self, rules: Rules) -> Policy:
+    def policy(self, rules: Rules) -> Policy:
         stored = self.config.policy
         return Policy(
             fail_on=rules.fail_on.value if rules.fail_on else stored.fail_on,
@@ -50,12 +52,11 @@ class Settings(NamedTuple):
         )
 
     def judging(self, work: Work, rules: Rules) -> _Judging:
-        return _Judging(
-            uses=[*self.config.uses, *(work.uses or ())],
-            code=[*self.config.code, *(work.code or ())],
-            policy=self._policy(rules),
-            knowledge=self.knowledge,
-        )
+        return _Judging(job=self.job(work), policy=self.policy(rules), knowledge=self.knowledge)
+
+    def job(self, work: Work) -> Job | None:
+        uses, code = [*self.config.uses, *(work.uses or ())], [*self.config.code, *(work.code or ())]
+        return api.read_job(uses, code, self.knowledge)
 
     def targets(self, assumed: Assumptions) -> Sequence[Path | TargetSpec]:
         """Machines named on the command line stand in place of the settings' targets, or choose among them."""
@@ -70,7 +71,7 @@ def _locale_lang() -> str:
     return "zh" if locale.lower().startswith("zh") else "en"
 
 
-def collect(source: Source, target: Path | None = None) -> Environment:
+def collect(source: Source, target: Path | None = None, job: Job | None = None) -> Environment:
     with progress_bar("Reading the image", in_bytes=True) as progress:
         return api.collect(
             source.python,
@@ -81,6 +82,7 @@ def collect(source: Source, target: Path | None = None) -> Environment:
             example=source.example,
             target=target,
             active=True,
+            job=job,
             progress=progress,
         )
 
@@ -100,8 +102,9 @@ def check(
     if source.image:  # a misspelt GPU should not wait for many gigabytes to be read
         resolve_targets(assumed.gpus or (), assumed.driver, targets, settings.knowledge.matrices)
     saved = (each.snapshot if isinstance(each, TargetSpec) else each for each in targets)
+    judging = settings.judging(work, rules)
     return api.check(
-        collect(source, next((path for path in saved if path and path.is_file()), None)),
+        collect(source, next((path for path in saved if path and path.is_file()), None), judging["job"]),
         gpus=assumed.gpus or (),
         driver=assumed.driver,
         targets=targets,
@@ -111,5 +114,5 @@ def check(
         without=assumed.without or (),
         probe=probe,
         keep=keep or (),
-        **settings.judging(work, rules),
+        **judging,
     )

@@ -4,34 +4,42 @@ import gc
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from envaudit.job.feature_uses import MAX_PLACES, FeatureUses
-from envaudit.job.project import Project
+from envaudit.job.project import Project, Script
 from envaudit.job.reachability import Reachability
 from envaudit.job.rnn_gradients import find_double_backward
 from envaudit.job.values import Block
 from envaudit.model.workload import Workload
 
 
-def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Workload:
-    """The features, packages and `watched` names in these files and folders, each with its places."""
+class Code(NamedTuple):
+    workload: Workload
+    scripts: list[Script]
+
+
+def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Code:
+    """The features, packages and `watched` names in these files and folders, and the scripts that may be run."""
     uses, reachability = FeatureUses(watched), Reachability()
     project = Project([Path(path) for path in paths], uses)
-    with _collector_paused():
+    with collector_paused():
         project.read()
         uses.link_methods()
         uses.judge_arguments(reachability)
         find_double_backward(uses, reachability)
         certain, possible, blocks = uses.places(reachability)
         scripts = dict(_unnamed_scripts(blocks, project, reachability))
-    return Workload(
+    workload = Workload(
         uses=certain,
         possible=possible,
         scripts=scripts,
+        imports=uses.certain_imports(reachability, None if project.count_scripts() < 2 else project.named),
         files_read=project.files_read,
         unread=project.unread,
         skipped=project.skipped,
     )
+    return Code(workload, project.scripts())
 
 
 def _unnamed_scripts(
@@ -45,7 +53,7 @@ def _unnamed_scripts(
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Syntax trees are freed by reference counting; searching them for cycles would take as long as reading them."""
     was_on = gc.isenabled()
     gc.disable()

@@ -36,6 +36,7 @@ class FeatureUses:
     def __init__(self, watched: Collection[str]) -> None:
         self.features = load_features()
         self.seen: defaultdict[str, list[FeatureUse]] = defaultdict(list)
+        self.imports: defaultdict[str, list[FeatureUse]] = defaultdict(list)
         self.cudnn_switches: list[FeatureUse] = []
         """Where `torch.backends.cudnn.enabled` may be turned off."""
         self.gradients: list[Call] = []
@@ -114,8 +115,13 @@ class FeatureUses:
         if name == "torch.backends.cudnn.enabled" and not on:
             self.cudnn_switches.append(FeatureUse(block, line, literal))
 
+    def imported_name(self, name: str, block: Block, line: int) -> None:
+        self.named(name, block, line)
+        if name.partition(".")[0] not in sys.stdlib_module_names:
+            self.imports[name].append(FeatureUse(block, line))
+
     def imported(self, module: str, block: Block, line: int) -> None:
-        self.named(module, block, line)
+        self.imported_name(module, block, line)
         top = module.partition(".")[0]
         if top not in sys.stdlib_module_names:
             for package in packages_used_by(module):
@@ -149,6 +155,17 @@ class FeatureUses:
             else:
                 possible[name] = _locations(uses)
         return certain, possible, blocks
+
+    def certain_imports(self, reachability: Reachability, scripts: Collection[Definition] | None) -> Places:
+        """With `scripts`, only those that one of them leads to."""
+        places = {}
+        for name, uses in sorted(self.imports.items()):
+            running = reachability.running({each.block for each in uses})
+            if running and (
+                scripts is None or (scripts and any(each in scripts for each in reachability.scripts(running)))
+            ):
+                places[name] = _locations(each for each in uses if each.block in running)[:1]
+        return places
 
 
 def _locations(uses: Iterable[FeatureUse]) -> tuple[Location, ...]:

@@ -6,12 +6,16 @@ import sys
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from envaudit.files import LiveFileSystem
 from envaudit.job.feature_uses import FeatureUses
 from envaudit.job.parsing import UnreadableCode, code_cells, may_train, parse_cell, parse_script
 from envaudit.job.statements import ModuleReader
 from envaudit.job.values import Block, Definition
 from envaudit.knowledge.packages import PACKAGES
+from envaudit.machine.paths import absolute
+from envaudit.machine.software.imports import PathFinder
 from envaudit.model.errors import InputError
 from envaudit.model.location import Location
 
@@ -23,6 +27,18 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _INSTALLED = {row.import_name for row in PACKAGES.values() if row.import_name}
 """A folder without `__init__.py` loses to an installed package, and folders of examples are often named so."""
 _MAX_IMPORTS_DEEP = 20
+
+
+class Script(NamedTuple):
+    """A file that may be run."""
+
+    file: str
+    folders: tuple[str, ...]
+    """Where the job's own modules may be."""
+    certain: bool
+    """False for one of several in a folder."""
+    package: str = ""
+    """The one that it lies in."""
 
 
 class Project:
@@ -45,7 +61,7 @@ class Project:
         for path in paths:
             self._add(path)
         self._roots = list(dict.fromkeys(os.path.abspath(path if path.is_dir() else path.parent) for path in paths))
-        self._listings: dict[str, frozenset[str]] = {}
+        self._finder = PathFinder(LiveFileSystem())
         self._started: set[str] = set()
         self._depth = 0
 
@@ -79,6 +95,9 @@ class Project:
         while waiting := [path for path in self._modules if path not in self._started]:
             for path in waiting:
                 self._read(path)
+        for folder, why in self._finder.fs.refused.items():
+            closed = next((each for each in (Path(folder), *Path(folder).parents) if os.path.exists(each)), folder)
+            self.unread[_as_named(str(closed), next(iter(self._modules.values())).file)] = why
         for path, places in self._failures.items():
             (self.unread if self._may_be_the_job(path) else self.skipped).update(places)
 
@@ -94,6 +113,18 @@ class Project:
     def count_scripts(self) -> int:
         """The files that no other imports."""
         return sum(not module.mentions for module in self._modules.values())
+
+    def scripts(self) -> list[Script]:
+        """Those that were named, and those that no other file imports."""
+        alone = self.count_scripts() == 1
+        scripts = []
+        for path, module in self._modules.items():
+            if module in self.named or not module.mentions:
+                folder = os.path.dirname(path)
+                package = ".".join(Path(folder).relative_to(self._top(folder)).parts)
+                folders = tuple(map(absolute, [*self._bases(folder, 0, ""), os.getcwd()]))
+                scripts.append(Script(module.file, folders, alone or module in self.named, package))
+        return sorted(scripts, key=lambda script: not script.certain)
 
     def _read(self, path: str) -> Definition:
         module = self._modules[path]
@@ -126,46 +157,35 @@ class Project:
         """The user's own module of this name, as the file `importer` would import it. It need not have been named."""
         if not dots and name.partition(".")[0] in sys.stdlib_module_names:
             return None
+        *packages, last = name.split(".")
         for base in self._bases(os.path.dirname(importer), dots, name):
-            stem = os.path.join(base, *name.split(".")) if name else base
-            folder, last = os.path.split(stem)
-            for path in (os.path.join(stem, "__init__.py"), stem + ".py"):
-                if (dots or path != importer) and self._is_file(path):
-                    if path not in self._modules:
-                        self._modules[path] = Definition("module", _as_named(path, like=self._modules[importer].file))
-                    self._imported.add(path)
-                    return self._read(path)
-            is_namespace = last in self._list(folder) and any(each.endswith(".py") for each in self._list(stem))
-            if is_namespace and name not in _INSTALLED:
-                return Definition("module", stem)
+            folder, last = (os.path.join(base, *packages), last) if name else os.path.split(base)
+            found = self._finder.find([folder], last)
+            if found and found.source and (dots or found.source != importer):
+                path = os.path.normpath(found.source)
+                if path not in self._modules:
+                    self._modules[path] = Definition("module", _as_named(path, like=self._modules[importer].file))
+                self._imported.add(path)
+                return self._read(path)
+            has_code = (
+                found and found.is_namespace and any(each.endswith(".py") for each in self._finder.listing(found.path))
+            )
+            if found and has_code and name not in _INSTALLED:
+                return Definition("module", found.path)
         return None
+
+    def _top(self, folder: str) -> str:
+        """The folder above the outermost package."""
+        while "__init__.py" in self._finder.listing(folder) and folder != os.path.dirname(folder):
+            folder = os.path.dirname(folder)
+        return folder
 
     def _bases(self, folder: str, dots: int, name: str) -> list[str]:
         if dots:
             return [os.path.normpath(os.path.join(folder, "../" * (dots - 1)))]
-        top = folder
-        while "__init__.py" in self._list(top) and top != os.path.dirname(top):
-            top = os.path.dirname(top)
         run_as_script = [] if name.partition(".")[0] in _INSTALLED else [folder]
-        bases = [top, *self._roots, *(os.path.join(root, "src") for root in self._roots), *run_as_script]
+        bases = [self._top(folder), *self._roots, *(os.path.join(root, "src") for root in self._roots), *run_as_script]
         return [base for base in dict.fromkeys(bases) if os.path.basename(base) not in _NOT_THE_JOB]
-
-    def _is_file(self, path: str) -> bool:
-        folder, name = os.path.split(path)
-        return name in self._list(folder)
-
-    def _list(self, folder: str) -> frozenset[str]:
-        if folder not in self._listings:
-            try:
-                self._listings[folder] = frozenset(os.listdir(folder))
-            except (FileNotFoundError, NotADirectoryError):
-                self._listings[folder] = frozenset()
-            except OSError as error:
-                self._listings[folder] = frozenset()
-                closed = next((each for each in (Path(folder), *Path(folder).parents) if os.path.exists(each)), folder)
-                like = next(iter(self._modules.values())).file
-                self.unread[_as_named(str(closed), like)] = error.strerror or str(error)
-        return self._listings[folder]
 
 
 def _as_named(path: str, like: str) -> str:

@@ -184,7 +184,7 @@ class ModuleReader(ExpressionReader):
                 continue
             if isinstance(module, str):
                 value = f"{module}.{alias.name}"
-                self.uses.named(value, self.block, node.lineno)
+                self.uses.imported_name(value, self.block, node.lineno)
             elif isinstance(module, Definition) and alias.name in module.members:
                 value = module.members[alias.name]
             elif value := self._find_module(f"{node.module or ''}.{alias.name}".lstrip("."), node.level):

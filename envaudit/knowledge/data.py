@@ -31,6 +31,6 @@ def read_rows(file: Traversable) -> list[dict[str, str]]:
     return [dict(zip_longest(header, cells[: len(header)], fillvalue="")) for cells in lines]
 
 
-def read_precedence() -> list[str]:
-    lines = (data_folder() / "precedence.txt").read_text(encoding="utf-8").splitlines()
+def read_lines(name: str) -> list[str]:
+    lines = (data_folder() / name).read_text(encoding="utf-8").splitlines()
     return [line for line in lines if not line.startswith("#")]

@@ -9,11 +9,11 @@ from envaudit.machine.host.driver_process import DriverQuery
 from envaudit.machine.host.resources import read_machine
 from envaudit.machine.provenance import Provenance
 from envaudit.machine.root import describe_image
-from envaudit.machine.software import collect_software
+from envaudit.machine.software import Follow, collect_software
 from envaudit.model.snapshot import Environment
 
 
-def collect_live(python: str | None = None, calling: bool = False) -> Environment:
+def collect_live(python: str | None = None, calling: bool = False, follow: Follow | None = None) -> Environment:
     """Reads the files while a child process asks the driver. Raises `InputError` where `python` names no Python.
 
     With `calling`, the Python is the one that runs this code.
@@ -21,7 +21,7 @@ def collect_live(python: str | None = None, calling: bool = False) -> Environmen
     python = python and os.path.expanduser(python)
     fs, notes = LiveFileSystem(), Provenance()
     with DriverQuery() as query:
-        environment = collect_software(fs, os.environ, python, _working_folder(), calling)
+        environment = collect_software(fs, os.environ, python, _working_folder(), calling, follow)
         host = read_machine(fs, os.environ, environment.host, notes)
         transcript = query.result()
     driver = read_driver(fs, transcript, notes, os.environ)

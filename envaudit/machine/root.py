@@ -9,12 +9,12 @@ from envaudit.files import FileSystem
 from envaudit.machine.cuda_compat import find_compat
 from envaudit.machine.entrypoint import Launch, launched_python, read_variables, starting_variables
 from envaudit.machine.paths import Shell, text_of
-from envaudit.machine.software import collect_software
+from envaudit.machine.software import Follow, collect_software
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Environment
 
 
-def collect_root(root: Path, python: str | None = None) -> Environment:
+def collect_root(root: Path, python: str | None = None, follow: Follow | None = None) -> Environment:
     """The software half of a snapshot. A runtime bundle, as `umoci unpack` makes, also gives the image's variables."""
     try:
         names = os.listdir(root)
@@ -33,16 +33,22 @@ def collect_root(root: Path, python: str | None = None) -> Environment:
         if root.is_symlink():
             raise InputError(f"{root} is a link; give the folder that it leads to")
     launch = _bundle_launch(root) or Launch({}, "/", ())
-    return collect_unstarted(FileSystem(str(root)), launch, python, "root", None, None)
+    return collect_unstarted(FileSystem(str(root)), launch, python, "root", None, None, follow)
 
 
 def collect_unstarted(
-    fs: FileSystem, launch: Launch, python: str | None, source: str, reference: str | None, machine: str | None
+    fs: FileSystem,
+    launch: Launch,
+    python: str | None,
+    source: str,
+    reference: str | None,
+    machine: str | None,
+    follow: Follow | None = None,
 ) -> Environment:
     """A container's software as it would be once started."""
     shell = Shell(fs, starting_variables(fs, launch), launch.folder or "/")
     launched = launched_python(shell, launch.command) if python is None else None
-    found = describe_image(fs, collect_software(fs, shell.variables, launched or python, shell.cwd))
+    found = describe_image(fs, collect_software(fs, shell.variables, launched or python, shell.cwd, follow=follow))
     return replace(
         found,
         source=source,

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Literal, NamedTuple
 
-from envaudit.knowledge.data import read_precedence
+from envaudit.knowledge.data import read_lines
 from envaudit.knowledge.facts import Fact, fact
 from envaudit.model.findings import Finding
 from envaudit.model.snapshot import OF_TARGET, WHAT_IF, Driver
@@ -27,7 +27,7 @@ def all_rules() -> dict[str, Rule]:
     ]
     defined = (value for name in names for value in vars(importlib.import_module(name)).values())
     rules = {rule.id: rule for rule in defined if isinstance(rule, Rule)}
-    return {id: rules[id] for id in (*read_precedence(), *rules) if id in rules}
+    return {id: rules[id] for id in (*read_lines("precedence.txt"), *rules) if id in rules}
 
 
 def declared(id: str) -> Rule | Family:

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from envaudit import api
-from envaudit.knowledge.data import read_precedence
+from envaudit.knowledge.data import read_lines
 from envaudit.knowledge.derive import complete
 from envaudit.knowledge.facts import FACTS, fact
 from envaudit.model.snapshot import Cudnn, Driver, Gpu, Host, Image, Python, Toolkit, Torch
@@ -77,7 +77,7 @@ def test_an_id_leads_to_its_file():
         assert (
             rule in vars(importlib.import_module("envaudit.rules." + id.replace("/", ".").replace("-", "_"))).values()
         )
-    assert set(read_precedence()) <= all_rules().keys()
+    assert set(read_lines("precedence.txt")) <= all_rules().keys()
 
 
 def test_no_rule_id_is_written_outside_the_rules():

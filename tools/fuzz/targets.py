@@ -22,7 +22,7 @@ from envaudit.elf.symbols import Symbols, gnu_hash, local_function
 from envaudit.files import FileSystem
 from envaudit.fleet import formats as fleet_formats
 from envaudit.fleet.diff import formats as diff_formats
-from envaudit.job.workload import read_workload
+from envaudit.job.workload import read_job
 from envaudit.machine.image.gpu_code import without_gpu_code
 from envaudit.machine.image.streams import Stream
 from envaudit.model.documents import read_environment
@@ -242,7 +242,7 @@ def entries(data: bytes, folder: Path) -> None:
         known = api.load_knowledge([_saved(data, folder / "entry.json")])
     except InputError:
         return
-    report = audit(api.collect(example="mapping-error"), known, read_workload(["compile"], [], known))
+    report = audit(api.collect(example="mapping-error"), known, read_job(["compile"], [], known).workload)
     api.render(report, FORMATS[len(data) % len(FORMATS)])
     explanation.render(api.explain("RuntimeError: CUDNN_STATUS_MAPPING_ERROR", report=report, knowledge=known))
 
@@ -265,7 +265,7 @@ def log(data: bytes, folder: Path) -> None:
 def code(data: bytes, folder: Path) -> None:
     name = "train.ipynb" if data.startswith(b"{") else "train.py"
     with suppress(InputError):
-        read_workload([], [_saved(data, folder / name)], knowledge())
+        read_job([], [_saved(data, folder / name)], knowledge())
 
 
 @_target

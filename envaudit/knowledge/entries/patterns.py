@@ -7,7 +7,8 @@ import threading
 import time
 import warnings
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Any
 
 from envaudit.model.errors import InputError
 
@@ -51,7 +52,7 @@ class SafePattern:
         self._allowance = min(max(self._allowance, 0), _FIRST_ALLOWANCE_S) + earned
         started = time.process_time()
         try:
-            return search(text, self._allowance)
+            return found.span() if (found := search(text, self._allowance)) else None
         except TimeoutError:
             self.timed_out = True
             return None
@@ -59,34 +60,46 @@ class SafePattern:
             self._allowance -= time.process_time() - started
 
     @cached_property
-    def _search(self) -> Callable[[str, float], tuple[int, int] | None]:
-        # The regex package unrolls counted repeats as it compiles, and no time limit covers that.
-        if math.prod(map(int, re.findall(r"\{\s*0*([1-9][0-9]{0,8})", self.pattern))) > _MOST_REPEATS:
-            return self._search_under_alarm
-        try:
-            import regex
-        except ImportError:
-            return self._search_under_alarm
-        try:
-            compiled = regex.compile(self.pattern, regex.I)
-        except (regex.error, RecursionError):  # the two dialects differ in corners
-            return self._search_under_alarm
-        return lambda text, seconds: found.span() if (found := compiled.search(text, timeout=seconds)) else None
+    def _search(self) -> Callable[[str, float], Any]:
+        return _limited(self.pattern, re.I, "search")
 
-    def _search_under_alarm(self, text: str, seconds: float) -> tuple[int, int] | None:
-        """`re` has no time limit, but it attends to signals."""
-        if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
-            raise InputError(
-                f"the pattern {self.pattern[:60]!r} cannot be given a time limit without the regex package"
-            )
-        previous = signal.signal(signal.SIGVTALRM, _time_out)
-        try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
-            found = re.search(self.pattern, text, re.I)
-        finally:
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-            signal.signal(signal.SIGVTALRM, previous)
-        return found.span() if found else None
+
+def limited_match(pattern: str, flags: int, method: str, text: str, seconds: float) -> Any:
+    """What that method of `re` gives. Raises `TimeoutError`, and `InputError` where the pattern cannot be run."""
+    if seconds <= 0:
+        raise TimeoutError
+    if fault := pattern_fault(pattern):
+        raise InputError(f"the pattern {fault}")
+    return _limited(pattern, flags, method)(text, seconds)
+
+
+def _limited(pattern: str, flags: int, method: str) -> Callable[[str, float], Any]:
+    under_alarm = partial(_under_alarm, pattern, flags, method)
+    # The regex package unrolls counted repeats as it compiles, and no time limit covers that.
+    if math.prod(map(int, re.findall(r"\{\s*0*([1-9][0-9]{0,8})", pattern))) > _MOST_REPEATS:
+        return under_alarm
+    try:
+        import regex
+    except ImportError:
+        return under_alarm
+    try:
+        match = getattr(regex.compile(pattern, flags), method)
+    except (regex.error, RecursionError):  # the two dialects differ in corners
+        return under_alarm
+    return lambda text, seconds: match(text, timeout=seconds)
+
+
+def _under_alarm(pattern: str, flags: int, method: str, text: str, seconds: float) -> Any:
+    """`re` has no time limit, but it attends to signals."""
+    if not hasattr(signal, "setitimer") or threading.current_thread() is not threading.main_thread():
+        raise InputError(f"the pattern {pattern[:60]!r} cannot be given a time limit without the regex package")
+    previous = signal.signal(signal.SIGVTALRM, _time_out)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+        return getattr(re.compile(pattern, flags), method)(text)
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, previous)
 
 
 def _time_out(*_: object) -> None:

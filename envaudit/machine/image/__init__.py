@@ -12,12 +12,17 @@ from envaudit.machine.image.choose_image import choose
 from envaudit.machine.image.layers import ImageFileSystem
 from envaudit.machine.image.manifest import Manifest, read_manifests, strings
 from envaudit.machine.root import collect_unstarted
+from envaudit.machine.software import Follow
 from envaudit.model.errors import InputError
 from envaudit.model.snapshot import Environment
 
 
 def collect_image(
-    path: Path, python: str | None = None, platform: str | None = None, progress: Progress | None = None
+    path: Path,
+    python: str | None = None,
+    platform: str | None = None,
+    progress: Progress | None = None,
+    follow: Follow | None = None,
 ) -> Environment:
     """The software half of a snapshot. `path` may end in `:NAME`, or be `-` for standard input.
 
@@ -26,7 +31,7 @@ def collect_image(
     """
     with open_image(path, platform, progress) as (fs, manifest):
         reference = manifest.names[0] if manifest.names else path.name
-        return collect_unstarted(fs, _launch(manifest), python, "image", reference, manifest.machine or None)
+        return collect_unstarted(fs, _launch(manifest), python, "image", reference, manifest.machine or None, follow)
 
 
 @contextmanager

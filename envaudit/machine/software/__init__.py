@@ -2,8 +2,9 @@
 
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 from envaudit.files import FileSystem
 from envaudit.machine.binaries.inspection import inspect_binaries
@@ -28,14 +29,34 @@ from envaudit.machine.software.system import read_system
 from envaudit.machine.software.toolkit import read_toolkit
 from envaudit.machine.software.torch_facts import read_torch
 from envaudit.machine.software.unread import note_unread, with_unread
+from envaudit.model.imports import Imports
 from envaudit.model.snapshot import Environment, Python, Torch
 from envaudit.model.versions import dotted
 
 _CALLING = "the calling interpreter"
 
 
+class Software(NamedTuple):
+    """An install, while its files can still be read."""
+
+    environment: Environment
+    variables: Mapping[str, str]
+    records: Records
+    importer: Importer
+    stdlib: str | None
+
+
+Follow = Callable[[Software], Imports | None]
+"""Follows a job's imports."""
+
+
 def collect_software(
-    fs: FileSystem, variables: Mapping[str, str], python: str | None, cwd: str | None = None, calling: bool = False
+    fs: FileSystem,
+    variables: Mapping[str, str],
+    python: str | None,
+    cwd: str | None = None,
+    calling: bool = False,
+    follow: Follow | None = None,
 ) -> Environment:
     """What a process started there with these variables would find.
 
@@ -53,11 +74,17 @@ def collect_software(
     if choice is None:
         notes.absent += ["python", "torch"]
         return with_unread(notes.onto(replace(environment, packages_complete=True)), fs, ())
-    return _with_python(environment, shell, *choice, notes=notes, cwd=cwd)
+    return _with_python(environment, shell, *choice, notes=notes, cwd=cwd, follow=follow)
 
 
 def _with_python(
-    environment: Environment, shell: Shell, python: Interpreter, reason: str, notes: Provenance, cwd: str | None
+    environment: Environment,
+    shell: Shell,
+    python: Interpreter,
+    reason: str,
+    notes: Provenance,
+    cwd: str | None,
+    follow: Follow | None,
 ) -> Environment:
     search_path = read_search_path(shell, python)
     if reason == _CALLING:
@@ -87,7 +114,12 @@ def _with_python(
     unstartable = None if reason == _CALLING else why_unstartable(shell.fs, python)
     environment = inspect_integrity(environment, shell, records, importer, copies, unstartable=unstartable)
     environment = inspect_binaries(records, environment, cwd)
-    return note_unread(environment, shell, records, importer, copies)
+    environment = note_unread(environment, shell, records, importer, copies)
+    if follow is None or unstartable:
+        return environment
+    return replace(
+        environment, imports=follow(Software(environment, shell.variables, records, importer, python.stdlib))
+    )
 
 
 def _describe(shell: Shell, python: Interpreter, reason: str, folders: tuple[str, ...], notes: Provenance) -> Python:

@@ -1,11 +1,14 @@
 """What `import NAME` would find."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from envaudit.files import FileSystem
-from envaudit.machine.paths import absolute, parent, text_of
+from envaudit.machine.paths import absolute, names_in, parent, text_of
 from envaudit.machine.software.search_path import SearchPath
+
+_COMPILED = (".so", ".pyd", ".pyc")
 
 
 class Module(NamedTuple):
@@ -35,6 +38,53 @@ def module_in(fs: FileSystem, folder: str, name: str) -> Module | None:
     return Module(path, namespace=True) if is_folder else None
 
 
+class Found(NamedTuple):
+    """Where Python would load a module or package from."""
+
+    path: str
+    """A package's folder, or a module's file."""
+    source: str | None
+    """Its .py file. A compiled module has one only where that lies beside it, as Cython and mypyc leave it."""
+    folders: tuple[str, ...] = ()
+    """Where a package's modules are."""
+    is_namespace: bool = False
+
+
+class PathFinder:
+    """Finds a module in some folders, as Python does. Each folder is listed once."""
+
+    def __init__(self, fs: FileSystem) -> None:
+        self.fs = fs
+        self._listings: dict[str, frozenset[str]] = {}
+        self._compiled: dict[str, dict[str, str]] = {}
+
+    def listing(self, folder: str) -> frozenset[str]:
+        if folder not in self._listings:
+            names = self._listings[folder] = frozenset(names_in(self.fs, folder))
+            self._compiled[folder] = {name.partition(".")[0]: name for name in names if name.endswith(_COMPILED)}
+        return self._listings[folder]
+
+    def find(self, folders: Sequence[str], name: str) -> Found | None:
+        portions = []
+        for folder in folders:
+            path = f"{folder.rstrip('/')}/{name}"
+            if name in self.listing(folder) and (start := self._file(path, "__init__")):
+                return Found(path, start.source, (path,))
+            if module := self._file(folder, name):
+                return module
+            if name in self.listing(folder) and self.fs.is_dir(path):
+                portions.append(path)
+        return Found(portions[0], None, tuple(portions), is_namespace=True) if portions else None
+
+    def _file(self, folder: str, name: str) -> Found | None:
+        if f"{name}.py" in self.listing(folder):
+            path = f"{folder.rstrip('/')}/{name}.py"
+            return Found(path, path)
+        if compiled := self._compiled[folder].get(name):
+            return Found(f"{folder.rstrip('/')}/{compiled}", None)
+        return Found(f"{folder}/{name}", None) if folder in self.fs.refused else None  # it may hold anything
+
+
 class Importer:
     """Python's path finder, and the finders of editable installs."""
 
@@ -57,6 +107,12 @@ class Importer:
                 *(module for module in hooked if not module.before_path),
             ]
         return self._found[name]
+
+    def resolve(self, name: str, finder: PathFinder) -> Found | None:
+        """As `find`, with compiled modules and every part of a namespace package."""
+        hooked = next((each for each in self.find_all(name) if each.hooked), None) if self.search_path.finders else None
+        found = None if hooked and hooked.before_path else finder.find(self.search_path.folders, name)
+        return found or (hooked and Found(hooked.path, f"{hooked.path}/__init__.py", (hooked.path,)))
 
     def has(self, name: str) -> bool:
         """Whether there is more of that name than an empty folder."""

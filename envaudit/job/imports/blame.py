@@ -1,0 +1,109 @@
+"""From an exception that ended an import to the two distributions at odds."""
+
+import re
+from collections.abc import Iterator
+
+from envaudit.job.imports.effects import sets_attribute
+from envaudit.job.imports.importing import PYTHON, Importing
+from envaudit.job.imports.operations import text_of
+from envaudit.job.imports.values import Class, Lack, Module, Place, Raised
+from envaudit.machine.paths import text_of as read_text
+from envaudit.model.imports import ImportFailure, JobImport
+from envaudit.model.location import Location
+from envaudit.model.versions import normalise
+
+_MAX_ERROR = 1000
+"""Characters."""
+
+
+def failure_of(state: Importing, raised: Raised, at: JobImport) -> ImportFailure | None:
+    """None where the name that is lacking may have been set by code that was not followed."""
+    root = raised
+    while not root.lack and root.cause and root.cause.about_install:
+        root = root.cause
+    if root.lack and root.lack.name and _may_be_patched(state, root.lack, root.lack.name):
+        return None
+    places = [each for each in root.stack if not each.module.own]
+    importer, provider = _at_odds(state, root, places)
+    missing = provider is not None and provider != PYTHON and provider not in state.install.env.packages
+    unmet = [each for each in state.install.unmet(importer) if normalise(each.name) == provider] if importer else []
+    return ImportFailure(
+        at,
+        _printed(state, raised),
+        cause=None if root is raised else _printed(state, root),
+        chain=tuple(dict.fromkeys(map(_location, _telling(places)))),
+        importer=importer,
+        provider=provider,
+        missing=missing,
+        requirement=f"{provider}{unmet[0].specifier}" if unmet else None,
+        through=tuple(dict.fromkeys(each.module.package for each in places if each.module.package)),
+    )
+
+
+def _printed(state: Importing, raised: Raised) -> str:
+    kind = raised.error.of
+    module, name = (kind.module.name, kind.name) if isinstance(kind, Class) else (kind.__module__, kind.__name__)
+    text = " ".join(text_of(state, raised.error).split())
+    text = text if len(text) <= _MAX_ERROR else text[:_MAX_ERROR] + "…"
+    return (name if module == "builtins" else f"{module}.{name}") + (f": {text}" if text else "")
+
+
+def _telling(places: list[Place]) -> list[Place]:
+    """The lines of modules, without the functions by which one imports the next."""
+    return [each for each in places if not each.in_call or each is places[-1]]
+
+
+def _location(place: Place) -> Location:
+    module = place.module
+    is_package = module.found and module.found.folders
+    return Location(module.name.replace(".", "/") + ("/__init__.py" if is_package else ".py"), place.line)
+
+
+def _may_be_patched(state: Importing, lack: Lack, name: str) -> bool:
+    if lack.module == "dataclasses":
+        return False
+    sources: Iterator[str] = (each.outline.source for each in state.loaded.values() if each.outline)
+    if any(sets_attribute(source, name) for source in (*state.own_sources, *sources)):
+        return True
+    top = state.loaded.get(lack.module.partition(".")[0])
+    if not (top and top.found and top.skimmed and top.package != PYTHON):
+        return False
+    return any(
+        sets_attribute(read_text(state.install.fs, path), name)
+        for path in state.install.sources_under(top.found.folders)
+    )
+
+
+def _at_odds(state: Importing, root: Raised, places: list[Place]) -> tuple[str | None, str | None]:
+    """The importer and the provider."""
+    speaker = places[-1].module.package if places else None
+    if root.lack:
+        provider = (
+            _provider(state, root.lack, speaker) if root.error.of is not NameError else _source_of(state, root.lack)
+        )
+        return speaker, provider
+    required = {normalise(each.name) for each in state.install.requirements(speaker)} - {speaker} if speaker else set()
+    words = [normalise(word) for word in re.findall(r"[A-Za-z](?:[\w-]*\w)?", text_of(state, root.error))]
+    if named := next((word for word in words if word in required), None):
+        return speaker, named
+    caller = next((each.module.package for each in reversed(places) if not each.in_call), None)
+    if caller != speaker:  # it asked another distribution whether that would do
+        return caller, speaker
+    return speaker, next((word for word in words if word != speaker and word in state.install.env.packages), None)
+
+
+def _provider(state: Importing, lack: Lack, importer: str | None) -> str | None:
+    if lack.holder and lack.holder.package:
+        return lack.holder.package
+    name = normalise(re.split(r"[^\w.-]", lack.module.removeprefix("The '"))[0].partition(".")[0])
+    return name if importer else lack.module
+
+
+def _source_of(state: Importing, lack: Lack) -> str | None:
+    """For a name that is not defined: the distribution from which a line that did not run would have imported it."""
+    source = lack.holder.outline.source if lack.holder and lack.holder.outline else ""
+    found = re.search(
+        rf"(?m)^\s*(?:from (\w+)[\w.]* import .*\b{lack.name}\b|import (\w+)(?:[\w.]* as {lack.name})?$)", source
+    )
+    module = state.find_module(found[1] or found[2]) if found and lack.name and lack.name in found[0] else None
+    return module.package if type(module) is Module else None

@@ -1,0 +1,144 @@
+"""What code could change, were it run. This is read from its look, for code that is not followed."""
+
+import ast
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+MUTATORS = frozenset(
+    {"append", "extend", "insert", "remove", "pop", "popitem", "clear", "sort", "reverse"}
+    | {"update", "setdefault", "add", "discard", "difference_update", "intersection_update", "move_to_end"}
+)
+_CHANGE = re.compile(
+    rf"\.(?:{'|'.join(MUTATORS)})\(|\[[^\n]*\]\s*(?:[-+|]?=[^=]|\.(?:{'|'.join(MUTATORS)})\()|\s*[+|]="
+)
+_NAMESPACE_READ = re.compile(r"\.(?:get|keys|items|values|copy)\(|\[[^\]\n]*\](?!\s*=[^=])")
+_IMPORT_CHANGE = re.compile(
+    r"sys\.(?:meta_path|path_hooks|modules\[(?!__name__\])[^\n]*\]\s*=[^=]|modules\.(?:update|setdefault)"
+    r"|path\.(?:insert|append|extend)|path(?:\[[^\]\n]*\])?\s*\+?=[^=])"
+)
+_NAMESPACE_CALLS = frozenset({"globals", "exec", "vars", "locals"})
+
+
+@dataclass
+class Effects:
+    """Of some statements."""
+
+    bound: set[str] = field(default_factory=set)
+    deleted: set[str] = field(default_factory=set)
+    changed: set[str] = field(default_factory=set)
+    """Names whose values are changed in place, or handed to a call."""
+    receivers: set[str] = field(default_factory=set)
+    """Names on which some other method is called."""
+    attributes: list[ast.Attribute] = field(default_factory=list)
+    """Those that are assigned to."""
+    imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
+    binds_any_name: bool = False
+    raises: bool = False
+    jumps: bool = False
+    """A `return`, `break` or `continue` leads out of them."""
+
+
+def effects_of(statements: Iterable[ast.AST]) -> Effects:
+    effects = Effects()
+    pending = [(node, False) for node in statements]
+    while pending:
+        node, in_loop = pending.pop()
+        children: Iterable[ast.AST] = ast.iter_child_nodes(node)
+        match node:
+            case ast.Constant():
+                continue
+            case ast.Name(name, context):
+                if not isinstance(context, ast.Load):
+                    (effects.bound if isinstance(context, ast.Store) else effects.deleted).add(name)
+                continue
+            case ast.FunctionDef() | ast.AsyncFunctionDef() | ast.ClassDef():
+                effects.bound.add(node.name)
+                continue
+            case ast.Import() | ast.ImportFrom():
+                effects.imports.append(node)
+                effects.bound.update(map(bound_by, node.names))
+                continue
+            case ast.Call():
+                _note_call(node, effects)
+            case ast.Attribute(ctx=ast.Store()):
+                effects.attributes.append(node)
+            case ast.Subscript(ctx=ast.Store() | ast.Del()):
+                effects.changed.update(_root(node))
+            case ast.AugAssign(target):
+                effects.changed.update(_root(target))
+            case ast.Raise() | ast.Assert():
+                effects.raises = True
+            case ast.Return() | ast.Yield() | ast.YieldFrom() | ast.Nonlocal():
+                effects.jumps = True
+            case ast.Break() | ast.Continue():
+                effects.jumps |= not in_loop
+            case ast.For() | ast.While():
+                pending += [(child, in_loop or child not in node.orelse) for child in children]
+                continue
+            case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
+                effects.bound.add(name)
+        pending += [(child, in_loop) for child in children]
+    return effects
+
+
+def bound_by(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
+
+
+def _note_call(node: ast.Call, effects: Effects) -> None:
+    if isinstance(node.func, ast.Name) and node.func.id in _NAMESPACE_CALLS:
+        effects.binds_any_name = True
+    elif isinstance(node.func, ast.Attribute):
+        (effects.changed if node.func.attr in MUTATORS else effects.receivers).update(_root(node.func))
+    arguments = (*node.args, *(each.value for each in node.keywords))
+    effects.changed.update(each.id for each in arguments if isinstance(each, ast.Name))
+    if isinstance(node.func, ast.Name) and node.func.id == "setattr" and node.args:
+        effects.binds_any_name |= not isinstance(node.args[0], ast.Name)
+
+
+def _root(node: ast.AST) -> list[str]:
+    """`a` for `a.b[c].d`."""
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return [node.id] if isinstance(node, ast.Name) else []
+
+
+def global_names(text: str) -> list[str]:
+    """Those that functions declare `global`."""
+    return [
+        name
+        for names in re.findall(r"global (\w+(?: *, *\w+)*)[ \t]*[#\n;]", text)
+        for name in re.findall(r"\w+", names)
+    ]
+
+
+def changes_in_place(text: str, name: str) -> bool:
+    """Does this code add to a container of that name, or take from it?"""
+    at = text.find(name)
+    while at >= 0 and not _CHANGE.match(text, at + len(name)):
+        at = text.find(name, at + 1)
+    return at >= 0
+
+
+def binds_any_global(text: str) -> bool:
+    """Can these functions bind a name of their module that they do not spell?"""
+    for found in re.finditer(r"globals\(\)", text):
+        if not text.endswith(" in ", 0, found.start()) and not _NAMESPACE_READ.match(text, found.end()):
+            return True
+    return "sys.modules[__name__]" in text and ("setattr(" in text or "__dict__" in text)
+
+
+def changes_imports(text: str) -> bool:
+    """Can it make a module importable that has no file on the search path?"""
+    return bool(_IMPORT_CHANGE.search(text))
+
+
+def sets_attribute(text: str, name: str) -> bool:
+    """Does it hold `x.name = ...`, `setattr(x, "name", ...)` or `x["name"] = ...`, where `x` may be a module?"""
+    patterns = (
+        rf"(?<!self)(?<!cls)\.{name}\s*=[^=]",
+        rf"""setattr\([^\n]*["']{name}["']""",
+        rf"""["']{name}["']\]\s*=[^=]""",
+    )
+    return name in text and any(re.search(each, text) for each in patterns)

@@ -1,0 +1,155 @@
+"""Following the job's scripts, and noting what they import and where that fails."""
+
+import ast
+import posixpath
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from envaudit.job.imports import effects
+from envaudit.job.imports.blame import failure_of
+from envaudit.job.imports.builtin_models import BUILTINS
+from envaudit.job.imports.importing import PYTHON, Importing
+from envaudit.job.imports.install import Install
+from envaudit.job.imports.lazy import stand_in
+from envaudit.job.imports.library_models import LIBRARY_TYPES, library_models
+from envaudit.job.imports.outline import Outline
+from envaudit.job.imports.values import UNKNOWN, Frame, Module, Raised, Value, lineage_of
+from envaudit.job.parsing import UnreadableCode, code_cells, parse_cell
+from envaudit.job.project import Script
+from envaudit.machine.paths import absolute
+from envaudit.machine.software.imports import Found
+from envaudit.model.imports import ImportFailure, JobImport
+from envaudit.model.location import Location
+
+_INSTALLS = re.compile(r"(?m)^\s*[!%].*\binstall\b|(?:subprocess|os\.system|sys\.executable|pip\.main).*\binstall\b")
+"""A job that installs packages as it runs may have others than those that are there now."""
+_SHADOWS = re.compile(r"sys\.path(?:\.insert|(?:\[[^\]\n]*\])?\s*=[^=])")
+
+
+class Interpreter(Importing):
+    def __init__(self, install: Install) -> None:
+        super().__init__(install)
+        self.builtins, self.types, self.models = BUILTINS, LIBRARY_TYPES, library_models(install)
+        self.made_imports: dict[str, JobImport] = {}
+        self.failures: dict[str, ImportFailure] = {}
+        """By their first error, so that one fault is reported once."""
+        self.reached: dict[str, None] = {}
+        self._script = Script("", (), True)
+        self._latest: JobImport | None = None
+        """The job's import that is under way."""
+
+    def follow_script(self, script: Script) -> None:
+        self._script, self.own_folders, self.prepared = script, list(script.folders), False
+        for name in [name for name, module in self.loaded.items() if module.own]:
+            self.modules.pop(name, None)
+        path = absolute(script.file, posixpath.abspath("."))
+        main = Module("__main__", Found(path, path), own=True)
+        main.names.update(__name__="__main__", __file__=path, __package__=script.package, __spec__=UNKNOWN)
+        self.modules["__main__"] = main
+        with suppress(Raised, UnreadableCode):  # the script has ended, or is named as unread by the reading of its code
+            for cell, statements in self._cells(main, Path(script.file)):
+                self.run_module(main, statements, cell)
+
+    def follow_statement(self, module: str) -> None:
+        """As `--uses` asks."""
+        self._script, self.own_folders = Script("", (), True), []
+        self.run_module(Module("__main__", own=True), [ast.Import([ast.alias(module)], lineno=0, col_offset=0)])
+
+    def _cells(self, main: Module, path: Path) -> Iterator[tuple[int | None, Sequence[ast.stmt]]]:
+        if path.suffix.lower() != ".ipynb":
+            yield None, outline.statements if (outline := self.read(main)) else ()
+            return
+        for number, source in code_cells(path):
+            self.note_own_source(source)
+            if effects.changes_imports(source):
+                self.hooks.append((main, source))
+            yield number, parse_cell(source).body
+
+    def read(self, module: Module) -> Outline | None:
+        outline = super().read(module)
+        if outline and module.own:
+            self.note_own_source(outline.source)
+        return outline
+
+    def note_own_source(self, source: str) -> None:
+        self.own_sources.append(source)
+        if "environ" in source or "putenv" in source:
+            self.changed_variables.update(re.findall(r"\b[A-Z][A-Z0-9_]+\b", source))
+        if _INSTALLS.search(source) or _SHADOWS.search(source):
+            self._script = self._script._replace(certain=False)
+
+    def bind(self, name: str, value: Value, frame: Frame) -> None:
+        super().bind(name, stand_in(frame.module, name, value), frame)
+
+    def import_module(self, name: str) -> Value:
+        module = super().import_module(name)
+        if type(module) is Module and module.package and not self.guards and self._script.certain:
+            self.reached[module.package] = None
+        return module
+
+    def imported(self, source: str, name: str | None, frame: Frame) -> Value:
+        if not frame.module.own:
+            return super().imported(source, name, frame)
+        with self._noting(f"from {source} import {name}" if name else f"import {source}", source, frame):
+            return super().imported(source, name, frame)
+
+    def attribute(self, holder: Value, name: str) -> Value:
+        if type(holder) is not Module or not self.frames[-1].module.own or name.startswith("__"):
+            return super().attribute(holder, name)
+        with self._noting(f"import {holder.name}; {holder.name}.{name}", holder.name, self.frames[-1]):
+            return super().attribute(holder, name)
+
+    @contextmanager
+    def _noting(self, statement: str, source: str, frame: Frame) -> Iterator[None]:
+        location, prepared = self._location(frame), self.prepared
+        try:
+            yield
+        finally:
+            module = self.loaded.get(source) or self.loaded.get(source.partition(".")[0])
+            is_outside = not module.own if module else source not in self.modules and source not in self.models
+            if is_outside:
+                package = module.package if module else None
+                self._latest = JobImport(statement, source, package, location, self._script.certain, prepared)
+                earlier = self.made_imports.get(statement)
+                if package != PYTHON and not self.guards and not (earlier and earlier.certain):
+                    self.made_imports[statement] = self._latest
+
+    def _location(self, frame: Frame) -> Location | None:
+        if not frame.module.found:
+            return None
+        path, named = frame.module.found.source or "", self._script.file
+        file = named if frame.module.name == "__main__" else path if posixpath.isabs(named) else posixpath.relpath(path)
+        return Location(file, frame.line, frame.cell)
+
+    def goes_on_after(self, raised: Raised, frame: Frame) -> bool:
+        """A failure of the job's is noted, and the next is sought. An error that is not of the install is doubted."""
+        if frame.tries:
+            return False
+        if not frame.module.own:
+            return frame.function is None and not raised.about_install
+        if self.guards or any(each.tries for each in self.frames):
+            return False
+        lineage = lineage_of(raised.error.of)
+        at_import = any(not place.module.own and not place.in_call for place in raised.stack)
+        if raised.about_install and (at_import or raised.lack or raised.cause or ImportError in lineage):
+            self._note_failure(raised, frame)
+            return True
+        return SystemExit not in lineage and not raised.stack[-1].module.own
+
+    def _note_failure(self, raised: Raised, frame: Frame) -> None:
+        root = raised.cause or raised
+        line = next((each for each in reversed(root.stack) if each.module.own), None)
+        location = self._location(Frame(line.module, {}, line=line.line, cell=line.cell) if line else frame)
+        at = self._latest
+        if at is None or at.location != location:
+            called = next((each.module for each in root.stack if not each.module.own), None)
+            if called is None:
+                return
+            top = called.name.partition(".")[0]
+            at = JobImport(f"import {top}", top, called.package, location, self._script.certain, self.prepared)
+        if failure := failure_of(self, raised, at):
+            key = failure.cause or failure.error
+            if key not in self.failures or at.certain > self.failures[key].at.certain:
+                self.failures[key] = failure
