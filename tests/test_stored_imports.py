@@ -29,7 +29,7 @@ FAILS = ["error package/probe-failed"]
 
 def broken(host="node-1", failure=FAILURE, output=None):
     packages = {"top": "1.0", "middle": "1.0", "base": "2.0"}
-    env = server(host={"name": host, "os": "linux"}, packages=packages, packages_complete=True)
+    env = server(host={"name": host, "os": "linux"}, packages=packages)
     step = ProbeStep(JOB_IMPORT, "failed", "top", text=failure.error, output=output, statement=AT.statement)
     return replace(env, imports=Imports((AT,), (failure,), ("top", "base")), probe=(step,))
 
