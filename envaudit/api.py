@@ -178,7 +178,7 @@ def check(
             raise InputError("--probe runs what is installed, so it cannot be combined with --with or --without")
         from envaudit.machine.probe import run_probe
 
-        env = run_probe(env, workload, [Path(path) for path in _several(code)])
+        env = run_probe(env, workload, job.code if job else ())
     missing = [name for name in removed if name != "torch" and name not in env.packages]
     notices = [f"--without {name} changes nothing{did_you_mean(name, env.packages, '.')}" for name in missing]
     installed, env = env, what_if(env, pins, removed, knowledge.matrices)

@@ -50,8 +50,9 @@ def test_a_saved_failure_fits_the_schema_and_lasts_until_its_packages_change(tmp
 
 
 @pytest.mark.parametrize("format", FORMATS)
-def test_every_format_is_redacted_and_keeps_the_error_as_text(format):
-    text = api.render(api.redact(api.check(broken())), format, verbose=True)
+def test_every_format_is_redacted_and_keeps_the_error_as_text(tmp_path, format):
+    env = api.collect(files=[saved(tmp_path, broken())])
+    text = api.render(api.redact(api.check(env)), format, verbose=True)
     assert "package/probe-failed" in text and "alice" not in text
     assert "\n::error::forged" not in text
     if format in ("html", "junit"):

@@ -1,12 +1,13 @@
 """Weighing the hits by the job's imports: which packages it reaches, and what `--probe` saw when it made them."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from envaudit.knowledge.entries.patterns import SafePattern
-from envaudit.model.findings import RANK, Severity
+from envaudit.model.findings import RANK
 from envaudit.model.imports import ImportFailure, Imports
 from envaudit.rules.case import Case
-from envaudit.rules.common.probe import failure_cause, is_of_another_host
+from envaudit.rules.common.probe import is_of_another_host
 from envaudit.rules.rule import Hit, Rule
 
 
@@ -15,8 +16,8 @@ def weigh_by_imports(hits: Sequence[tuple[Rule, Hit]], case: Case) -> list[tuple
     weighed = [hit for _, hit in hits]
     seen = [each for each in imports.failures if each.probe and not is_of_another_host(each.error, case)]
     if seen:
-        spelt_out = [hit._replace(predicts=rule.symptoms) if hit.predicts is None else hit for rule, hit in hits]
-        weighed = _confirmed(spelt_out, seen)
+        weighed = [hit._replace(predicts=rule.symptoms) if hit.predicts is None else hit for rule, hit in hits]
+        weighed = reduce(_confirmed, seen, weighed)
     weighed = [_by_reach(hit, imports, case) if hit.stops else hit for hit in weighed]
     return [(rule, hit) for (rule, _), hit in zip(hits, weighed, strict=True)]
 
@@ -40,32 +41,28 @@ def _by_reach(hit: Hit, imports: Imports, case: Case) -> Hit:
     return hit
 
 
-def _confirmed(hits: list[Hit], failures: Sequence[ImportFailure]) -> list[Hit]:
-    """A hit that predicted a real failure is as severe as that, and the two become one finding."""
-    joined: dict[str | None, str | None] = {}
-    for failure in failures:
-        at, cause = failure.at, failure_cause(failure)
-        least: Severity = "error" if at.certain and not at.prepared else "warning"
-        for index, hit in enumerate(hits):
-            if not _predicted(hit, failure):
-                continue
-            shared = hit.cause or cause
-            if failure.probe == "found" or shared != cause:
-                joined.setdefault(cause, shared)
-            hits[index] = hit._replace(
-                severity=max(hit.severity, least, key=RANK.__getitem__),
-                evidence=[*hit.evidence, *([] if hit.probe else [f"when probed, `{at.statement}` gave that error"])],
-                cause=shared,
-                locations=[*hit.locations, *filter(None, [at.location])],
-                probe="confirmed",
-            )
-    return [hit._replace(cause=joined.get(hit.cause, hit.cause)) for hit in hits]
+def _confirmed(hits: list[Hit], failure: ImportFailure) -> list[Hit]:
+    """The hits that predicted a real failure, its own among them, are equally severe and become one finding."""
+    right = [hit for hit in hits if _predicted(hit, failure)]
+    if not right:
+        return hits
+    severity = max((hit.severity for hit in right), key=RANK.__getitem__)
+    causes = [hit.cause for hit in right if hit.cause] or [f"probe:{failure.at.statement}"]
+    seen = f"when probed, `{failure.at.statement}` gave that error"
+
+    def weighed(hit: Hit) -> Hit:
+        if hit in right:
+            return hit._replace(severity=severity, evidence=[*hit.evidence, seen], cause=causes[0], probe="confirmed")
+        return hit._replace(cause=causes[0]) if hit.cause in causes else hit
+
+    return list(map(weighed, hits))
 
 
 def _predicted(hit: Hit, failure: ImportFailure) -> bool:
     """Different faults share texts such as `undefined symbol`, so the hit must also concern one of its packages."""
     involved = {failure.importer, failure.provider, *failure.through} - {None}
     concerns = not involved.isdisjoint([hit.package, *hit.stops]) or (not hit.package and hit.severity != "note")
+    if not concerns and not (failure.at.location in hit.locations and hit.from_files):
+        return False
     text = f"{failure.error}\n{failure.cause or ''}"
-    is_own = hit.fallback and hit.probe
-    return concerns and not is_own and any(SafePattern(each.regex).search(text) for each in hit.predicts or ())
+    return any(SafePattern(each.regex).search(text) for each in hit.predicts or ())

@@ -21,6 +21,7 @@ class Job(NamedTuple):
     scripts: Sequence[Script] = ()
     packages: Sequence[str] = ()
     """What `--uses` names, other than features."""
+    code: Sequence[Path] = ()
 
     def follow_imports(self, software: Software) -> Imports | None:
         installed = [name for name in self.packages if name in software.environment.packages]
@@ -38,4 +39,4 @@ def read_job(uses: Sequence[str], code: Sequence[Path], knowledge: Knowledge) ->
     declared = {name: () for each in typed for name in meant_by(each, watched)}
     scripts = {name: files for name, files in workload.scripts.items() if name not in declared}
     packages = [name for name in declared if name not in load_features().meanings]
-    return Job(replace(workload, uses={**declared, **workload.uses}, scripts=scripts), runnable, packages)
+    return Job(replace(workload, uses={**declared, **workload.uses}, scripts=scripts), runnable, packages, code)

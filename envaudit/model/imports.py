@@ -49,6 +49,8 @@ class ImportFailure:
     """What the importer's metadata or its error demands of the provider, where the install does not meet that."""
     through: tuple[str, ...] = ()
     """Every distribution along the chain."""
+    in_call: bool = False
+    """It is raised by something that the job then calls, and not by the statement itself."""
     probe: Literal["confirmed", "found"] | None = None
     """It really happened under `--probe`: as reading had predicted, or where reading had not."""
 

@@ -30,9 +30,8 @@ def scrubbed(env: Environment) -> Environment:
 
 
 def _failure(failure: ImportFailure) -> ImportFailure:
-    return replace(
-        failure, error=without_secrets(failure.error), cause=failure.cause and without_secrets(failure.cause)
-    )
+    error, cause = (" ".join(without_secrets(text or "").split()) for text in (failure.error, failure.cause))
+    return replace(failure, error=error, cause=cause or None)
 
 
 def _reasons(reasons: Mapping[str, str]) -> dict[str, str]:

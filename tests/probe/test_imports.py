@@ -5,6 +5,7 @@ import re
 import socket
 import subprocess
 import sys
+import venv
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from envaudit.machine.probe import run_probe
 from envaudit.model.imports import ImportFailure, Imports, JobImport
 from envaudit.model.location import Location
 from envaudit.model.workload import Workload
-from tests.support import alarms, environment, first_is_quick, found
+from tests.support import alarms, environment, first_is_quick, found, run_json
 
 KNOWLEDGE = load_knowledge()
 FAILED = "package/probe-failed"
@@ -122,7 +123,7 @@ def test_an_import_that_the_job_may_not_make_so_is_a_warning(site, doubt):
 
 
 def test_a_module_of_no_package_may_be_the_job_s_own(site):
-    assert alarms(site.report("import nowhere")) == [f"warning {FAILED}"]
+    assert alarms(site.report("import nowhere")) == ["warning package/missing"]
 
 
 @pytest.mark.slow
@@ -217,8 +218,8 @@ def test_an_import_finds_no_network(site):
             ("import os; os.environ['NO_SUCH_RANK']", "import top"),
             ("import os; open(os.path.expanduser('~/weights'))", "import top"),
             ("raise OSError('libcuda.so.1: cannot open shared object file')", "import top"),
-            ("", "import top; top.part.name"),
-            ("run = None", "import top; top.run.name"),
+            ("", "import top; top.part"),
+            ("def init():\n    global run\n    run = 1", "import top; top.run"),
         ]
     ),
 )
@@ -232,3 +233,39 @@ def test_a_statement_is_never_run_as_text_and_an_error_holds_no_password(site):
     site.install("top", "raise OSError('cannot reach https://me:hunter2@index.example/simple now')")
     env = site.probe("import os; os.mkdir('made')", "import top")
     assert outcomes(env) == ["failed"] and "hunter2" not in repr(env)
+
+
+def checked(site, code):
+    """By the command, in an environment that has only the test's packages."""
+    venv.create(site.home / "venv", symlinks=True)
+    (site.project / "train.py").write_text(code)
+    arguments = ("--python", site.home / "venv", "--code", "train.py", "--probe")
+    report = run_json("check", *arguments, env={"PYTHONPATH": site.folder})
+    return [(each["rule"], each.get("probe")) for each in report["findings"] if each["severity"] != "note"]
+
+
+def test_the_command_finds_what_reading_missed_and_runs_none_of_the_job(site):
+    (site.project / "helper.py").write_text(f"open({str(site.home / 'ran')!r}, 'w')")
+    site.install("plugins", "import importlib, os; importlib.import_module(os.environ.get('PLUGIN', 'helper'))")
+    site.install("top", "import zlib; zlib.decompress(b'x')")
+    assert checked(site, "import plugins\nimport top") == [(FAILED, "confirmed")]
+    assert not (site.home / "ran").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("import top\ntop.gone", [("package/import-fails", "confirmed")]),
+        ("import top; top.start()", [("package/import-fails", None)]),  # the probe makes no call, so it cannot tell
+        ("import top\nif hasattr(top, 'gone'): top.gone\ngetattr(top, 'lost', None)", []),
+        ("import top\ntry: top.gone\nexcept AttributeError: pass", []),
+        ("import top\ntop.mine = 1\nprint(top.mine)", []),
+        ("import os, top\nif os.getpid(): top.mine = 1\nprint(top.mine)", []),
+        ("import os, top\nif os.getpid(): setattr(top, 'mine', 1)\nprint(top.mine)", []),
+    ],
+)
+def test_the_probe_and_the_reading_together(site, code, expected):
+    site.install("base")
+    site.install("top", "def start():\n    from base import gone")
+    assert checked(site, code) == expected

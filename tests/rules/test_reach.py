@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from envaudit.audit import audit
-from envaudit.job.workload import read_workload
+from envaudit.job.workload import read_job
 from envaudit.knowledge import load_knowledge
 from envaudit.model.imports import Imports
 from envaudit.model.snapshot import Distribution
@@ -22,7 +22,7 @@ def severity(tmp_path):
         (tmp_path / "train.py").write_text(code)
         env = environment(host={"os": "linux"}, torch={"version": torch}, packages=packages)
         env = replace(env, imports=Imports(reached=reached), **facts)
-        return found(audit(env, KNOWLEDGE, read_workload([], [tmp_path / "train.py"], KNOWLEDGE)), rule).severity
+        return found(audit(env, KNOWLEDGE, read_job([], [tmp_path / "train.py"], KNOWLEDGE).workload), rule).severity
 
     return judge
 

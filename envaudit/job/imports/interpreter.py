@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from envaudit.job.imports import effects
@@ -39,6 +40,7 @@ class Interpreter(Importing):
         self._script = Script("", (), True)
         self._latest: JobImport | None = None
         """The job's import that is under way."""
+        self._raised_by_import: Raised | None = None
 
     def follow_script(self, script: Script) -> None:
         self._script, self.own_folders, self.prepared = script, list(script.folders), False
@@ -106,6 +108,9 @@ class Interpreter(Importing):
         location, prepared = self._location(frame), self.prepared
         try:
             yield
+        except Raised as raised:
+            self._raised_by_import = raised
+            raise
         finally:
             module = self.loaded.get(source) or self.loaded.get(source.partition(".")[0])
             is_outside = not module.own if module else source not in self.modules and source not in self.models
@@ -152,4 +157,4 @@ class Interpreter(Importing):
         if failure := failure_of(self, raised, at):
             key = failure.cause or failure.error
             if key not in self.failures or at.certain > self.failures[key].at.certain:
-                self.failures[key] = failure
+                self.failures[key] = replace(failure, in_call=raised is not self._raised_by_import)

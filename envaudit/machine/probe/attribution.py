@@ -53,17 +53,19 @@ class Attribution:
         provider = next((name for name in self._suspects(importer, asked, called, result, text) if name), None)
         if provider is None and importer and frames and self._is_standard(frames[-1].file):
             provider = _PYTHON if re.match("(Type|Value|Attribute)Error", result.cause or result.text) else None
-        if importer is None and provider is None:
+        if not frames and result.asked_of and not result.asked_of_file:
+            provider = result.asked_of  # as reading names what the job itself lacks
+        elif importer is None and provider is None:
             importer, provider = (at.package, None) if frames or result.outcome == "crashed" else (None, at.package)
         absent = "ModuleNotFoundError" in text or "PackageNotFoundError" in text
         return ImportFailure(
             at,
-            self.shown(result.text),
-            cause=self.shown(result.cause) or None,
+            self._one_line(re.sub(r" \(SIG[A-Z]+\)$", "", result.text)),
+            cause=self._one_line(result.cause) or None,
             chain=tuple(
                 Location(self._relative(frame.file), frame.line)
                 for frame, owner in zip(frames, owners, strict=True)
-                if owner
+                if owner and (frame.function == "<module>" or frame is frames[-1])
             ),
             importer=importer,
             provider=provider,
@@ -125,6 +127,9 @@ class Attribution:
         for folder in self._folders:
             text = text.replace(f"{folder}/", f"{UNKNOWN_TEXT}/")
         return without_secrets(text).strip()
+
+    def _one_line(self, error: str) -> str:
+        return " ".join(self.shown(error).split())
 
     def _relative(self, file: str) -> str:
         file = file.replace("\\", "/")

@@ -37,8 +37,8 @@ class Operation(NamedTuple):
     module: str = "torch"
     names: tuple[str, ...] = ()
     """For one of the job's imports: what it takes from the module."""
-    attributes: tuple[str, ...] = ()
-    """And what it then looks up, starting from the top-level package."""
+    attribute: str = ""
+    """Or what it then looks up in the module."""
 
 
 class Frame(NamedTuple):

@@ -8,7 +8,9 @@ import ast
 import faulthandler
 import importlib.machinery
 import importlib.util
+import linecache
 import os
+import re
 import socket
 import sys
 import traceback
@@ -82,7 +84,7 @@ def isolate(folder: str, home: str, crash_file: str) -> None:
     faulthandler.enable(os.open(crash_file, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), all_threads=False)
 
 
-def make(module: str, names: List[str], attributes: List[str]) -> None:
+def make(module: str, names: List[str], attribute: str) -> None:
     """As a statement and not through importlib, whose errors have other words."""
     tree = ast.parse("")
     if names:
@@ -90,22 +92,25 @@ def make(module: str, names: List[str], attributes: List[str]) -> None:
     else:
         tree.body = [ast.Import([ast.alias(module, None)])]
     exec(compile(ast.fix_missing_locations(tree), "<job>", "exec"), {"__name__": "__main__"})
-    value: Any = sys.modules.get(module.partition(".")[0])
-    for name in attributes:
-        if not isinstance(value, types.ModuleType):  # Objects change as the job runs: wandb.run is None at first.
-            return
-        try:
-            value = getattr(value, name)
-        except AttributeError:
-            if "__path__" in vars(value) and importlib.util.find_spec(f"{value.__name__}.{name}"):
-                raise Untestable(f"{name} is a module that the job may import elsewhere") from None
-            raise
+    try:
+        getattr(sys.modules[module], attribute or "__class__")
+    except AttributeError:
+        if may_be_set_later(module, attribute):
+            raise Untestable(f"{module} may gain {attribute} by a call or an import that the job makes") from None
+        raise
 
 
-def attempt(module: str, names: List[str], attributes: List[str]) -> Dict[str, Any]:
+def may_be_set_later(module: str, name: str) -> bool:
+    if hasattr(sys.modules[module], "__path__") and importlib.util.find_spec(f"{module}.{name}"):
+        return True
+    source = "".join(linecache.getlines(file_of(module) or ""))
+    return bool(re.search(rf"(?m)^\s+global\b.*\b{name}\b", source))
+
+
+def attempt(module: str, names: List[str], attribute: str) -> Dict[str, Any]:
     started.clear()
     try:
-        make(module, names, attributes)
+        make(module, names, attribute)
         result: Dict[str, Any] = {"outcome": "passed", "loaded": outermost_loaded()}
     except BaseException as error:  # An import may call sys.exit.
         result = describe(error)

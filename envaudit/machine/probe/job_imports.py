@@ -17,7 +17,7 @@ _NAME = r"(?!\d)\w+"
 _DOTTED = rf"{_NAME}(?:\.{_NAME})*"
 _FORMS = (
     rf"from (?P<module>{_DOTTED}) import (?P<names>\*|{_NAME}(?:, {_NAME})*)",
-    rf"import (?P<module>{_DOTTED})(?:; {_NAME}\.(?P<attributes>{_DOTTED}))?",
+    rf"import (?P<module>{_DOTTED})(?:; (?P=module)\.(?P<attribute>{_NAME}))?",
 )
 
 
@@ -31,7 +31,10 @@ def probe_imports(
     operations = {statement: step for statement in made if (step := _operation(statement, seconds))}
     results = dict(_take(operations, runner))
     for statement, result in results.items():
-        if result.outcome == "failed" and (reason := excuse(f"{result.text}\n{result.cause}")):
+        reason = excuse(f"{result.text}\n{result.cause}")
+        if made[statement].prepared and operations[statement].attribute and result.text.startswith("AttributeError"):
+            reason = "the job may set that name itself"
+        if result.outcome == "failed" and reason:
             results[statement] = Result("skipped", f"{reason}: {result.text}")
     steps = [_step(made[statement], result, imports, attribution) for statement, result in results.items()]
     return _corrected(imports, made, results, attribution), steps
@@ -41,10 +44,9 @@ def _operation(statement: str, seconds: float) -> Operation | None:
     found = next(filter(None, (re.fullmatch(form, statement) for form in _FORMS)), None)
     if not found:
         return None
-    names, attributes = (
-        tuple(re.findall(r"[\w*]+", found.groupdict().get(key) or "")) for key in ("names", "attributes")
-    )
-    return Operation(JOB_IMPORT, seconds, module=found["module"], names=names, attributes=attributes)
+    parts = found.groupdict("")
+    names = tuple(parts.get("names", "").replace(",", " ").split())
+    return Operation(JOB_IMPORT, seconds, module=parts["module"], names=names, attribute=parts.get("attribute", ""))
 
 
 def _take(operations: dict[str, Operation], runner: ScriptRunner) -> Iterator[tuple[str, Result]]:
@@ -77,13 +79,14 @@ def _top(operation: Operation) -> str:
 
 
 def _is_bare(operation: Operation) -> bool:
-    return operation.module == _top(operation) and not operation.names and not operation.attributes
+    return operation.module == _top(operation) and not operation.names and not operation.attribute
 
 
 def _step(at: JobImport, result: Result, imports: Imports, attribution: Attribution) -> ProbeStep:
     text, output = attribution.shown(result.text), attribution.shown(result.output)
     if result.outcome == "passed":
-        text = next((each.error for each in imports.failures if each.at.statement == at.statement), "")
+        claims = (each for each in imports.failures if each.at.statement == at.statement and not each.in_call)
+        text = next((each.error for each in claims), "")
         output = ""
     package = at.package or at.module.partition(".")[0]
     return ProbeStep(
@@ -101,9 +104,9 @@ def _corrected(
         real = failed.get(read.at.statement)
         if real and _is_same_error(read, real):
             failures.append(replace(read, probe="confirmed"))
-        elif not real and read.at.statement not in passed:
+        elif read.in_call or not (real or read.at.statement in passed):
             failures.append(read)
-    confirmed = {each.at.statement for each in failures}
+    confirmed = {each.at.statement for each in failures if each.probe}
     failures += [attribution.failure(made[each], result) for each, result in failed.items() if each not in confirmed]
     loaded = {attribution.owner(file) for statement in passed for file in results[statement].loaded}
     loaded |= {made[statement].package for statement in passed}
@@ -132,5 +135,5 @@ def _dotted_names(statements: Sequence[str]) -> list[str]:
     paths = []
     for each in filter(None, (_operation(statement, 0) for statement in statements)):
         module = each.module.split(".")
-        paths += [module, [module[0], *each.attributes], *([*module, name] for name in each.names)]
+        paths += [module, *([*module, name] for name in (*each.names, each.attribute) if name)]
     return sorted({".".join(path[:end]) for path in paths for end in range(2, len(path) + 1)})

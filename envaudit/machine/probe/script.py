@@ -289,7 +289,7 @@ def main(mark: str, plan_file: str) -> None:
         if hasattr(signal, "alarm"):
             signal.alarm(int(step["seconds"]) + SPARE_SECONDS)
         if "isolation" in plan:
-            result = imports.attempt(step["module"], step["names"], step["attributes"])
+            result = imports.attempt(step["module"], step["names"], step["attribute"])
         else:
             result = attempt(step["name"], step["module"], plan["device"])
         if imports.refused:

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Prediction, Severity
-from envaudit.model.imports import ImportFailure
 from envaudit.model.probe import JOB_IMPORT, ProbeStep
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Hit, Outcomes, pytorch_file
@@ -57,10 +56,6 @@ def is_of_another_host(error: str, case: Case) -> bool:
     return case.driver_is_assumed and bool(re.search(_OF_THIS_HOST, error))
 
 
-def failure_cause(failure: ImportFailure) -> str:
-    return f"load:{failure.importer or failure.provider or failure.at.module.partition('.')[0]}"
-
-
 def failures(case: Case) -> list[Failure]:
     """By error. What follows from a device's failed kernel launch, or a package's failed import, goes with that."""
     wrong = [step for step in relevant_steps(case) if step.went_wrong and not _is_irrelevant(step, case)]
@@ -86,12 +81,8 @@ def _is_irrelevant(step: ProbeStep, case: Case) -> bool:
 
 
 def _headline(step: ProbeStep) -> str:
-    return headline(step.text or step.outcome)
-
-
-def headline(error: str) -> str:
     """The error's first line, and the next where that only introduces it."""
-    return re.sub(r":\s*\n\s*", ": ", error.strip()).partition("\n")[0][:300]
+    return re.sub(r":\s*\n\s*", ": ", (step.text or step.outcome).strip()).partition("\n")[0][:300]
 
 
 def _severity(step: ProbeStep) -> Severity:

@@ -26,13 +26,13 @@ def import_fails(case: Case) -> Outcomes:
         yield Needs("the installed files, and the job's code or packages (--code, --uses)", listed=False)
         return
     for failure in case.env.imports.failures:
-        if failure.importer or not failure.missing:
-            yield _hit(failure, case)
+        if failure.probe != "found" and (failure.importer or not failure.missing):
+            yield failure_hit(failure, case)
     for what, why in case.env.imports.unfinished.items():
         yield Needs(f"{what}, which was not followed: {why}", asked=True)
 
 
-def _hit(failure: ImportFailure, case: Case) -> Hit:
+def failure_hit(failure: ImportFailure, case: Case) -> Hit:
     at, package = failure.at, failure.importer or failure.provider
     job = {name.partition(".")[0] for name in (*case.workload.uses, *case.workload.possible, *case.workload.imports)}
     of_other_job = case.workload.files_read and job.isdisjoint({at.module.partition(".")[0], at.package})
