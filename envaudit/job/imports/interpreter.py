@@ -100,12 +100,13 @@ class Interpreter(Importing):
     def attribute(self, holder: Value, name: str) -> Value:
         if type(holder) is not Module or not self.frames[-1].module.own or name.startswith("__"):
             return super().attribute(holder, name)
-        with self._noting(f"import {holder.name}; {holder.name}.{name}", holder.name, self.frames[-1]):
+        patched = name not in holder.names and any(effects.sets_attribute(each, name) for each in self.own_sources)
+        with self._noting(f"import {holder.name}; {holder.name}.{name}", holder.name, self.frames[-1], patched):
             return super().attribute(holder, name)
 
     @contextmanager
-    def _noting(self, statement: str, source: str, frame: Frame) -> Iterator[None]:
-        location, prepared = self._location(frame), self.prepared
+    def _noting(self, statement: str, source: str, frame: Frame, patched: bool = False) -> Iterator[None]:
+        location, prepared = self._location(frame), self.prepared or patched
         try:
             yield
         except Raised as raised:
