@@ -62,7 +62,7 @@ def _location(place: Place) -> Location:
 def _may_be_patched(state: Importing, lack: Lack, name: str) -> bool:
     if lack.module == "dataclasses":
         return False
-    sources: Iterator[str] = (each.outline.source for each in state.loaded.values() if each.outline)
+    sources: Iterator[str] = (each.source for each in state.loaded.values() if each.source)
     if any(sets_attribute(source, name) for source in (*state.own_sources, *sources)):
         return True
     top = state.loaded.get(lack.module.partition(".")[0])
@@ -101,7 +101,7 @@ def _provider(state: Importing, lack: Lack, importer: str | None) -> str | None:
 
 def _source_of(state: Importing, lack: Lack) -> str | None:
     """For a name that is not defined: the distribution from which a line that did not run would have imported it."""
-    source = lack.holder.outline.source if lack.holder and lack.holder.outline else ""
+    source = (lack.holder and lack.holder.source) or ""
     found = re.search(
         rf"(?m)^\s*(?:from (\w+)[\w.]* import .*\b{lack.name}\b|import (\w+)(?:[\w.]* as {lack.name})?$)", source
     )

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 from envaudit.job.imports import operations
 from envaudit.job.imports.effects import changes_in_place, effects_of
-from envaudit.job.imports.objects import Objects
+from envaudit.job.imports.objects import Objects, defaults_of
 from envaudit.job.imports.operations import items_of, text_of, truth
 from envaudit.job.imports.state import MUTABLE
 from envaudit.job.imports.values import (
@@ -44,8 +44,8 @@ class Expressions(Objects, ABC):
         self.doubt(effects.raises or bool(effects.imports))
         if effects.jumps:
             raise Unsure
-        self.escape(*(self._peek(name, frame) for name in effects.changed))
-        self.escape(*(each for name in effects.receivers if type(each := self._peek(name, frame)) is Instance))
+        self.escape(*(self.peek(name, frame) for name in effects.changed))
+        self.escape(*(each for name in effects.receivers if type(each := self.peek(name, frame)) is Instance))
         for target in effects.attributes:
             holder = self._peek_path(target.value, frame)
             if type(holder) in (Module, Class, Instance):
@@ -61,7 +61,7 @@ class Expressions(Objects, ABC):
         if type(replacement := self.modules.get(module.name)) is Module:
             self.escape(replacement)
 
-    def _peek(self, name: str, frame: Frame) -> Value:
+    def peek(self, name: str, frame: Frame) -> Value:
         """What a name is bound to, with nothing raised."""
         scope: Frame | None = frame
         while scope:
@@ -74,13 +74,12 @@ class Expressions(Objects, ABC):
         if isinstance(node, ast.Attribute):
             holder = self._peek_path(node.value, frame)
             return holder.names.get(node.attr, UNKNOWN) if type(holder) in (Module, Class, Instance) else UNKNOWN
-        return self._peek(node.id, frame) if isinstance(node, ast.Name) else UNKNOWN
+        return self.peek(node.id, frame) if isinstance(node, ast.Name) else UNKNOWN
 
     def bind(self, name: str, value: Value, frame: Frame) -> None:
         """Functions may be called unseen, so nothing is known of a global that one of them changes."""
-        outline = frame.module.outline
-        if outline and frame.function is None:
-            if type(value) in MUTABLE and changes_in_place(outline.function_text, name):
+        if frame.function is None:
+            if type(value) in MUTABLE and changes_in_place(frame.function_text, name):
                 self.escape(value)
             if frame.is_module and name in frame.module.changing:
                 value = UNKNOWN
@@ -120,7 +119,7 @@ class Expressions(Objects, ABC):
 
     def _name(self, node: ast.Name, frame: Frame) -> Value:
         name = node.id
-        value = self._peek(name, frame)
+        value = self.peek(name, frame)
         if value is MAYBE:
             return self.doubt()
         if value is not MISSING:
@@ -258,10 +257,7 @@ class Expressions(Objects, ABC):
         return value
 
     def define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda, frame: Frame) -> Function:
-        signature = node.args
-        positional = (signature.posonlyargs + signature.args)[-len(signature.defaults) :] if signature.defaults else []
-        given = zip(positional + signature.kwonlyargs, [*signature.defaults, *signature.kw_defaults], strict=True)
-        return Function(node, frame, {each.arg: self.evaluate(default, frame) for each, default in given if default})
+        return Function(node, frame, {name: self.evaluate(default, frame) for name, default in defaults_of(node.args)})
 
     _EXPRESSIONS: ClassVar[dict[type, Callable[[Any, Any, Frame], Value]]] = {
         ast.Constant: lambda self, node, frame: UNKNOWN if node.value is ... else node.value,

@@ -3,7 +3,7 @@
 import ast
 from abc import ABC
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from envaudit.files import LiveFileSystem
 from envaudit.job.imports import effects
@@ -98,9 +98,10 @@ class Importing(Statements, ABC):
         if not found and self.install.may_be_built_in(name):
             return Module(name, None, PYTHON)
         own = self.own_finder.find(self.own_folders, name)
-        importer_is_own = self.frames[-1].module.own
-        if own and (not found or (importer_is_own and not own.is_namespace)):
-            return Module(name, own, own=True)
+        if own and not (
+            found and own.is_namespace
+        ):  # whether it hides an installed one turns on how the job is started
+            return UNKNOWN if found and not self.frames[-1].module.own else Module(name, own, own=True)
         if found and (not found.is_namespace or not self._is_hooked(name)):
             return Module(name, found, self.install.owner(found))
         return UNKNOWN if self._is_hooked(name) or not self.install.is_complete else None
@@ -114,7 +115,7 @@ class Importing(Statements, ABC):
         top = self.loaded.get(name.partition(".")[0], parent)
         self._skim(parent)
         self._skim(top)
-        extends_path = parent.outline and "__path__" in parent.outline.source and not parent.lazy
+        extends_path = "__path__" in (parent.source or "") and not parent.lazy
         compiled = not parent.found.source and not parent.found.is_namespace
         if extends_path or compiled or parent.package == PYTHON or self._is_hooked(name):
             return UNKNOWN
@@ -161,8 +162,8 @@ class Importing(Statements, ABC):
                 self.doubt(about_imports=True)
         elif len(self.frames) >= MAX_DEPTH:
             self._give_up(module, f"imports are nested more than {MAX_DEPTH} deep")
-        elif outline := self.read(module):
-            self.run_module(module, outline.statements)
+        else:
+            self.run_module(module, self.read(module))
 
     def _is_skimmed(self, package: str | None) -> bool:
         """A self-contained distribution agrees with itself, and with others so long as its requirements are met."""
@@ -172,22 +173,30 @@ class Importing(Statements, ABC):
             self._skims[package] = listed and all(comes_with_torch(normalise(each.name)) for each in unmet)
         return self._skims[package]
 
-    def read(self, module: Module) -> Outline | None:
-        try:
+    def _source(self, module: Module) -> str:
+        """Raises `UnreadableCode`."""
+        if module.source is None:
             fs = self.own_finder.fs if module.own else self.install.fs
-            source = read_source(fs, (module.found and module.found.source) or "")
-            self.spend(len(source) // 256)
-            module.outline = outline = Outline(source)
+            module.source = read_source(fs, (module.found and module.found.source) or "")
+            self.spend(len(module.source) // 256)
+        return module.source
+
+    def read(self, module: Module) -> list[ast.stmt]:
+        try:
+            source = self._source(module)
+            outline = Outline(source)
+            statements = outline.statements()
         except UnreadableCode as error:
             self._give_up(module, str(error))
-            return None
+            return []
+        module.outline, module.source = outline, outline.source
         module.changing = frozenset(effects.global_names(source))
         module.names.update(dict.fromkeys(module.changing - module.names.keys(), MAYBE))
-        if effects.binds_any_global(outline.function_text):
+        if effects.binds_any_global(outline.function_text() if outline.left_out else source):
             self.escape(module)
         if module.package != PYTHON and effects.changes_imports(source):
             self.hooks.append((module, source))
-        return outline
+        return statements
 
     def _give_up(self, module: Module, why: str) -> None:
         self.escape(module)
@@ -198,6 +207,7 @@ class Importing(Statements, ABC):
     def run_module(self, module: Module, statements: Sequence[ast.stmt], cell: int | None = None) -> None:
         """The calls that a module makes have succeeded if it loads, so only doubts about imports outlive it."""
         frame, doubts, import_doubts = Frame(module, module.names, cell=cell), self.doubts, self.import_doubts
+        frame.function_text = module.outline.function_text() if module.outline else ""
         self.frames.append(frame)
         module.loading = True
         try:
@@ -225,8 +235,8 @@ class Importing(Statements, ABC):
         if not module.skimmed or module.outline or self.has_escaped(module.names):
             return
         with self._outside_call():
-            outline = self.read(module)
-        for node in outline.statements if outline else ():
+            statements = self.read(module)
+        for node in statements:
             did = effects.effects_of([node])
             certain = isinstance(node, (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign))
             for name in did.bound | did.deleted:
@@ -238,11 +248,7 @@ class Importing(Statements, ABC):
             replaces_itself = any(target.attr == "__class__" for target in did.attributes)
             if did.binds_any_name or replaces_itself or "__getattr__" in did.bound:
                 self.escape(module)
-        if outline and (
-            "sys.modules[__name__]" in outline.source
-            or "global_enum" in outline.source
-            or "._convert_(" in outline.source
-        ):
+        if any(each in (module.source or "") for each in ("sys.modules[__name__]", "global_enum", "._convert_(")):
             self.escape(module)
 
     def _skim_import(self, module: Module, node: ast.Import | ast.ImportFrom, certain: bool) -> None:
@@ -270,7 +276,10 @@ class Importing(Statements, ABC):
             env = self.install.env
             version = env.torch.version if module.name == "torch" else env.packages.get(module.package or "")
             return VersionText(version) if version else UNKNOWN
-        self._skim(module)
+        if name not in module.names and not module.outline and self._plainly_defines(module, name):
+            module.names[name] = UNKNOWN
+        if name not in module.names:
+            self._skim(module)
         value = module.names.get(name, MISSING)
         if type(value) is Imported:
             module.names[name] = UNKNOWN
@@ -284,6 +293,15 @@ class Importing(Statements, ABC):
         finally:
             module.stars = stars
         return value
+
+    def _plainly_defines(self, module: Module, name: str) -> bool:
+        """Which saves parsing it."""
+        with suppress(UnreadableCode), self._outside_call():
+            source = self._source(module)
+            return any(
+                each in source for each in (f"\ndef {name}(", f"\nclass {name}(", f"\nclass {name}:", f"\n{name} = ")
+            )
+        return False
 
     def _module_behind(self, imported: Imported) -> Value:
         """Of a skimmed module's values, only the modules of its own distribution are known."""

@@ -15,7 +15,6 @@ from envaudit.job.imports.importing import PYTHON, Importing
 from envaudit.job.imports.install import Install
 from envaudit.job.imports.lazy import stand_in
 from envaudit.job.imports.library_models import LIBRARY_TYPES, library_models
-from envaudit.job.imports.outline import Outline
 from envaudit.job.imports.values import UNKNOWN, Frame, Module, Raised, Value, lineage_of
 from envaudit.job.parsing import UnreadableCode, code_cells, parse_cell
 from envaudit.job.project import Script
@@ -38,9 +37,6 @@ class Interpreter(Importing):
         """By their first error, so that one fault is reported once."""
         self.reached: dict[str, None] = {}
         self._script = Script("", (), True)
-        self._latest: JobImport | None = None
-        """The job's import that is under way."""
-        self._raised_by_import: Raised | None = None
 
     def follow_script(self, script: Script) -> None:
         self._script, self.own_folders, self.prepared = script, list(script.folders), False
@@ -61,7 +57,7 @@ class Interpreter(Importing):
 
     def _cells(self, main: Module, path: Path) -> Iterator[tuple[int | None, Sequence[ast.stmt]]]:
         if path.suffix.lower() != ".ipynb":
-            yield None, outline.statements if (outline := self.read(main)) else ()
+            yield None, self.read(main)
             return
         for number, source in code_cells(path):
             self.note_own_source(source)
@@ -69,11 +65,11 @@ class Interpreter(Importing):
                 self.hooks.append((main, source))
             yield number, parse_cell(source).body
 
-    def read(self, module: Module) -> Outline | None:
-        outline = super().read(module)
-        if outline and module.own:
-            self.note_own_source(outline.source)
-        return outline
+    def read(self, module: Module) -> list[ast.stmt]:
+        statements = super().read(module)
+        if module.source and module.own:
+            self.note_own_source(module.source)
+        return statements
 
     def note_own_source(self, source: str) -> None:
         self.own_sources.append(source)
@@ -106,21 +102,21 @@ class Interpreter(Importing):
 
     @contextmanager
     def _noting(self, statement: str, source: str, frame: Frame, patched: bool = False) -> Iterator[None]:
-        location, prepared = self._location(frame), self.prepared or patched
+        location, prepared, raised = self._location(frame), self.prepared or patched, None
         try:
             yield
-        except Raised as raised:
-            self._raised_by_import = raised
-            raise
-        finally:
-            module = self.loaded.get(source) or self.loaded.get(source.partition(".")[0])
-            is_outside = not module.own if module else source not in self.modules and source not in self.models
-            if is_outside:
-                package = module.package if module else None
-                self._latest = JobImport(statement, source, package, location, self._script.certain, prepared)
-                earlier = self.made_imports.get(statement)
-                if package != PYTHON and not self.guards and not (earlier and earlier.certain):
-                    self.made_imports[statement] = self._latest
+        except Raised as error:
+            raised = error
+        module = self.loaded.get(source) or self.loaded.get(source.partition(".")[0])
+        is_outside = not module.own if module else raised is not None
+        made = JobImport(
+            statement, source, module.package if module else None, location, self._script.certain, prepared
+        )
+        if is_outside and made.package != PYTHON and not self.guards:
+            self.made_imports.setdefault(statement, made)
+        if raised:
+            raised.at = raised.at or (made if is_outside else None)
+            raise raised
 
     def _location(self, frame: Frame) -> Location | None:
         if not frame.module.found:
@@ -145,17 +141,17 @@ class Interpreter(Importing):
         return SystemExit not in lineage and not raised.stack[-1].module.own
 
     def _note_failure(self, raised: Raised, frame: Frame) -> None:
-        root = raised.cause or raised
-        line = next((each for each in reversed(root.stack) if each.module.own), None)
-        location = self._location(Frame(line.module, {}, line=line.line, cell=line.cell) if line else frame)
-        at = self._latest
-        if at is None or at.location != location:
-            called = next((each.module for each in root.stack if not each.module.own), None)
+        at = raised.at or (raised.cause and raised.cause.at)
+        in_call = at is None
+        if at is None:
+            called = next((each.module for each in raised.stack if not each.module.own), None)
             if called is None:
                 return
             top = called.name.partition(".")[0]
-            at = JobImport(f"import {top}", top, called.package, location, self._script.certain, self.prepared)
+            at = JobImport(
+                f"import {top}", top, called.package, self._location(frame), self._script.certain, self.prepared
+            )
         if failure := failure_of(self, raised, at):
             key = failure.cause or failure.error
             if key not in self.failures or at.certain > self.failures[key].at.certain:
-                self.failures[key] = replace(failure, in_call=raised is not self._raised_by_import)
+                self.failures[key] = replace(failure, in_call=in_call)

@@ -66,7 +66,7 @@ def _lazy_module(kind: Class, state: State, name: Value, file: Value, structure:
     original = state.frames[-1].module
     if name != original.name or not original.found:
         return UNKNOWN
-    module = Module(name, original.found, original.package, outline=original.outline)
+    module = Module(name, original.found, original.package, source=original.source, outline=original.outline)
     module.names.update(
         {key: original.names[key] for key in ("__name__", "__file__", "__path__", "__spec__") if key in original.names}
     )

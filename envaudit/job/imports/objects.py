@@ -1,7 +1,6 @@
 """Attributes and calls: functions, classes and their instances."""
 
 import ast
-import re
 from abc import ABC
 from collections.abc import Sequence
 from enum import Enum
@@ -35,8 +34,6 @@ from envaudit.job.parsing import UnreadableCode
 
 _MAX_WASTED_STEPS = 1000
 """A function that has been given up after this many steps, over all its calls, is not followed again."""
-_NOT_FOLLOWED = re.compile(r"\b(?:yield|nonlocal)\b")
-_RAISES = re.compile(r"\b(?:raise|import|import_module|__import__)\b")
 _SIMPLE_BASES = (object, ModuleType)
 
 
@@ -188,9 +185,13 @@ class Objects(State, ABC):
         return instance
 
     def _call_function(self, function: Function, arguments: list[Value], keywords: Names) -> Value:
-        module, text = function.frame.module, function.body.text if function.body else ""
+        module, text = function.frame.module, function.left_out.body if function.left_out else ""
         followed = function.wasted_steps < _MAX_WASTED_STEPS and len(self.frames) < MAX_DEPTH
-        if followed and not isinstance(function.node, ast.AsyncFunctionDef) and not _NOT_FOLLOWED.search(text):
+        if (
+            followed
+            and not isinstance(function.node, ast.AsyncFunctionDef)
+            and not (" yield" in text or " nonlocal " in text)
+        ):
             started, limit = self.steps, self.call_limit
             if limit is None and not module.own:
                 self.call_limit = self.steps + MAX_CALL_STEPS
@@ -203,14 +204,25 @@ class Objects(State, ABC):
             finally:
                 self.frames.pop()
                 self.call_limit = None if limit is None else self.call_limit
-        return self.unfollowed_call([*arguments, *keywords.values()], bool(_RAISES.search(text)))
+        return self.unfollowed_call([*arguments, *keywords.values()], "raise" in text or "import" in text)
 
     def _run_function(self, function: Function, frame: Frame, arguments: list[Value], keywords: Names) -> Value:
+        if function.left_out and function.node is not function.left_out.node:
+            function.node = function.left_out.node
+            function.defaults = {
+                name: node.value for name, node in defaults_of(function.node.args) if isinstance(node, ast.Constant)
+            }
         frame.names.update(_parameters(function, arguments, keywords))
         if isinstance(function.node, ast.Lambda):
             return self.evaluate(function.node.body, frame)
-        self.run(function.body.statements if function.body else function.node.body, frame)
+        self.run(function.node.body, frame)
         return frame.result
+
+
+def defaults_of(signature: ast.arguments) -> list[tuple[str, ast.expr]]:
+    positional = (signature.posonlyargs + signature.args)[-len(signature.defaults) :] if signature.defaults else []
+    given = zip(positional + signature.kwonlyargs, [*signature.defaults, *signature.kw_defaults], strict=True)
+    return [(each.arg, default) for each, default in given if default]
 
 
 def _parameters(function: Function, arguments: list[Value], keywords: Names) -> Names:

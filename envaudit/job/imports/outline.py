@@ -1,11 +1,12 @@
-"""A module's syntax tree without the bodies of its functions.
+"""A module's syntax tree with only the names and decorators of its functions.
 
-Bodies are most of any library, and an import runs few of them, so each is parsed only when it is called.
+Functions are most of any library, and an import calls few of them, so each is parsed only when it is needed.
 """
 
 import ast
 import re
 from functools import cached_property
+from typing import cast
 
 from envaudit.job.parsing import UnreadableCode, parse
 
@@ -21,68 +22,79 @@ def _parentheses(depth: int) -> str:
 
 
 _FUNCTION_OR_TEXT = re.compile(
-    rf"""\n(?P<indent>[ \t]*)(?:async )?def (?P<name>\w+){_parentheses(3)}"""
-    rf"""[^:"'#(]*(?:(?:{_SHORT_TEXT}|{_parentheses(1)})[^:"'#(]*)*:[ \t]*(?:#[^\n]*)?(?=\n)"""
+    rf"""\n(?P<indent>[ \t]*)(?P<start>(?:async )?def (?P<name>\w+))(?P<signature>{_parentheses(3)}"""
+    rf"""[^:"'#(]*(?:(?:{_SHORT_TEXT}|{_parentheses(1)})[^:"'#(]*)*):[ \t]*(?:#[^\n]*)?(?=\n)"""
     rf"""(?P<body>(?:\n(?:(?P=indent)[ \t]{_REST_OF_LINE}|[ \t]*(?:#[^\n]*)?(?=\n)))*)"""
     rf"""|{_TEXT_OR_COMMENT}""",
     re.DOTALL,
 )
 """Texts and comments are matched so that a `def` inside one is passed over."""
-_MARK = "left out "
+_USED_IN_SIGNATURE = re.compile(r"(?:[:=\[|>] ?|, (?=[\w.]+\]))([A-Za-z_][\w.]*)")
 _MOST_TO_PARSE = 1 << 20
 """Characters. A syntax tree takes up to nine hundred times as much memory as its source."""
 
+Definition = ast.FunctionDef | ast.AsyncFunctionDef
 
-class Body:
-    """The statements of one function."""
 
-    def __init__(self, name: str, text: str, line: int) -> None:
-        self.name = name
-        self.text = text
+class LeftOut:
+    """One function's place in the source."""
+
+    def __init__(self, found: re.Match[str], line: int) -> None:
+        self._found = found
         self._line = line
 
+    @property
+    def name(self) -> str:
+        return self._found["name"]
+
+    @property
+    def body(self) -> str:
+        return self._found["body"]
+
+    def names_in_signature(self) -> list[str]:
+        """The dotted names that its defaults and annotations seem to use."""
+        return _USED_IN_SIGNATURE.findall(self._found["signature"])
+
     @cached_property
-    def statements(self) -> list[ast.stmt]:
+    def node(self) -> Definition:
         """Raises `UnreadableCode`."""
-        holder, *_ = _parse("\n" * (self._line - 1) + "if 1:" + self.text).body
-        return holder.body if isinstance(holder, ast.If) else []
+        indented = bool(self._found["indent"])
+        first = _parse(("\n" * (self._line - 2) + "if 1:" * indented + self._found[0])[self._line == 1 :]).body[0]
+        return cast(Definition, first.body[0] if isinstance(first, ast.If) else first)
 
 
 class Outline:
-    """Raises `UnreadableCode`."""
+    """A module's source, and which parts of it have been left out."""
 
     def __init__(self, source: str) -> None:
-        self.source = source
-        self._bodies: list[Body] = []
-        try:
-            self.statements = _parse(self._without_bodies()).body
-        except UnreadableCode:  # a body ends at the first line that is not indented, which may be inside brackets
-            self.statements = _parse(source).body
+        self.source = "\n" + source
+        self.left_out: dict[int, LeftOut] = {}
+        """By the line of the `def`."""
 
-    def _without_bodies(self) -> str:
+    def statements(self) -> list[ast.stmt]:
+        """Raises `UnreadableCode`."""
+        try:
+            return _parse(self._without_functions()).body
+        except UnreadableCode:  # a body ends at the first line that is not indented, which may be inside brackets
+            self.left_out.clear()
+            return _parse(self.source[1:]).body
+
+    def _without_functions(self) -> str:
         """Line for line."""
-        source, parts, done, line = "\n" + self.source, [], 1, 1
+        source, parts, done, line = self.source, [], 1, 1
         for found in _FUNCTION_OR_TEXT.finditer(source):
-            if body := found["body"]:
-                parts.append(source[done : found.start("body")])
+            if found.end("body") > found.start("body"):
+                parts.append(source[done : found.end("start")])
                 line += parts[-1].count("\n")
-                lines = body.count("\n")
-                parts.append(f'\n{found["indent"]} "{_MARK}{len(self._bodies)}"' + "\n" * (lines - 1))
-                self._bodies.append(Body(found["name"], body, line))
+                self.left_out[line] = LeftOut(found, line)
+                lines = source.count("\n", found.end("start"), found.end())
+                parts.append("(): pass" + "\n" * lines)
                 done, line = found.end(), line + lines
         return "".join(parts) + source[done:]
 
-    def body_of(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> Body | None:
-        """None where the node has its own statements."""
-        match node.body:
-            case [ast.Expr(ast.Constant(str(text)))] if number := re.fullmatch(_MARK + "([0-9]{1,9})", text):
-                return self._bodies[int(number[1])] if int(number[1]) < len(self._bodies) else None
-        return None
-
-    @cached_property
     def function_text(self) -> str:
         """The functions' bodies, less `__getattr__`, which is followed whenever it matters."""
-        return "".join(body.text for body in self._bodies if body.name != "__getattr__")
+        return "".join(each.body for each in self.left_out.values() if each.name != "__getattr__")
 
 
 def _parse(source: str) -> ast.Module:

@@ -129,7 +129,7 @@ class State(ABC):
 
     def raised(self, error: Instance, lack: Lack | None = None, about_install: bool = True) -> Raised:
         stack = tuple(Place(each.module, each.line, each.cell, each.function is not None) for each in self.frames)
-        return Raised(error, stack, self.handling[-1] if self.handling else None, lack, about_install)
+        return Raised(error, stack, self.handling[-1] if self.handling else None, lack, about_install=about_install)
 
     def error(self, kind: type, text: str, lack: Lack | None = None) -> Raised:
         """One of Python's own. It concerns the install if a module or a name of one is lacking."""

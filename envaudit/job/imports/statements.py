@@ -1,9 +1,11 @@
 """Following statements. One whose course cannot be told is skipped, and what it could change is forgotten."""
 
 import ast
+import builtins
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any, ClassVar
 
@@ -13,6 +15,7 @@ from envaudit.job.imports.objects import make_class
 from envaudit.job.imports.operations import items_of, text_of, truth
 from envaudit.job.imports.values import (
     MAYBE,
+    MISSING,
     QUIET,
     UNKNOWN,
     Bound,
@@ -22,12 +25,14 @@ from envaudit.job.imports.values import (
     Function,
     Instance,
     Model,
+    Module,
     Raised,
     Record,
     Unsure,
     Value,
     lineage_of,
 )
+from envaudit.job.parsing import UnreadableCode
 
 Jump = ast.Return | ast.Break | ast.Continue | None
 _ABOUT_INSTALL = re.compile(r"install|\bversion|upgrade|\b[0-9]+\.[0-9]+|[<>]=", re.IGNORECASE)
@@ -237,10 +242,15 @@ class Statements(Expressions, ABC):
 
     def _function(self, node: ast.FunctionDef | ast.AsyncFunctionDef, frame: Frame) -> None:
         decorators = [self._decorator(each, frame) for each in node.decorator_list]
+        left_out = (
+            frame.module.outline.left_out.get(node.lineno) if frame.module.outline and not frame.function else None
+        )
+        if left_out and not all(self._is_sound(each, frame) for each in left_out.names_in_signature()):
+            with suppress(UnreadableCode):
+                node = left_out.node
         function = self.define(node, frame)
-        function.body = frame.module.outline.body_of(node) if frame.module.outline else None
-        signature = node.args
-        self._annotations([*(each.annotation for each in signature.args + signature.kwonlyargs), node.returns], frame)
+        function.left_out = left_out
+        self._annotations([*(each.annotation for each in node.args.args + node.args.kwonlyargs), node.returns], frame)
         value: Value = function
         for decorator in reversed(decorators):
             if type(decorator) is Model:
@@ -248,6 +258,21 @@ class Statements(Expressions, ABC):
             else:
                 value = Decorated(partial(self._decorated, decorator, value))
         self.bind(node.name, value, frame)
+
+    def _is_sound(self, dotted: str, frame: Frame) -> bool:
+        """Is it plain that a name in a signature raises nothing? Otherwise the signature is parsed and followed."""
+        if dotted in frame.module.sound_names:
+            return True
+        first, *attributes = dotted.split(".")
+        value = self.peek(first, frame)
+        for name in attributes:
+            if type(value) is not Module or (value.skimmed or not (value.found and value.found.source)):
+                break
+            value = value.names.get(name, MISSING)
+        if value is MISSING and not hasattr(builtins, dotted):
+            return False
+        frame.module.sound_names.add(dotted)
+        return True
 
     def _decorator(self, node: ast.expr, frame: Frame) -> Value:
         """A call to one of a package's own functions is put off, and returned as a `partial`."""
@@ -269,7 +294,9 @@ class Statements(Expressions, ABC):
         keywords = {each.arg: self.evaluate(each.value, frame) for each in node.keywords}
         if getattr(node, "type_params", None):
             raise Unsure
-        body = Frame(frame.module, {}, frame, frame.function, is_class=True, cell=frame.cell)
+        body = Frame(
+            frame.module, {}, frame, frame.function, is_class=True, function_text=frame.function_text, cell=frame.cell
+        )
         body.names.update(__module__=frame.module.name, __qualname__=node.name)
         self.frames.append(body)
         try:

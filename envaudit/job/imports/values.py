@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
-from envaudit.job.imports.outline import Body, Outline
+from envaudit.job.imports.outline import LeftOut, Outline
 from envaudit.machine.software.imports import Found
+from envaudit.model.imports import JobImport
 
 Value: TypeAlias = Any
 Names: TypeAlias = dict[str, Value]
@@ -54,6 +55,7 @@ class Module:
     own: bool = False
     """It is part of the job."""
     names: Names = field(default_factory=dict)
+    source: str | None = None
     outline: Outline | None = None
     loading: bool = False
     skimmed: bool = False
@@ -64,6 +66,8 @@ class Module:
     """Looks up the names that it lacks."""
     changing: frozenset[str] = frozenset()
     """The names that its functions declare `global`."""
+    sound_names: set[str] = field(default_factory=set)
+    """The dotted names in its signatures that were found to raise nothing."""
     postpones_annotations: bool = False
 
 
@@ -84,6 +88,8 @@ class Frame:
     """The call whose variables it can see."""
     function: Function | None = None
     is_class: bool = False
+    function_text: str = ""
+    """Of a module's frame or a class body's: the bodies of the module's functions."""
     line: int = 0
     cell: int | None = None
     result: Value = None
@@ -104,8 +110,8 @@ class Function:
     frame: Frame
     """Where it was defined."""
     defaults: Names
-    body: Body | None = None
-    """Its text, where the outline left it out."""
+    left_out: LeftOut | None = None
+    """The real one, where `node` is only an outline's."""
     owner: Class | None = None
     wasted_steps: int = 0
 
@@ -213,6 +219,8 @@ class Raised(Exception):
     cause: Raised | None = None
     """The exception that was being handled."""
     lack: Lack | None = None
+    at: JobImport | None = None
+    """The job's import that it ended."""
     about_install: bool = True
     """False for one that says nothing of packages or versions. A mistake in following the code could give that."""
 

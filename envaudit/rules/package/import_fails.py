@@ -73,7 +73,7 @@ def _evidence(failure: ImportFailure, case: Case) -> list[str]:
     at, steps = failure.at, [str(each) for each in failure.chain]
     if len(steps) > _STEPS_SHOWN:
         steps[_STEPS_SHOWN // 2 : -_STEPS_SHOWN // 2] = ["..."]
-    lines = [f"{at.location or '--uses'}: {at.statement.rpartition('; ')[2]}"]
+    lines = [f"the job has `{at.statement.rpartition('; ')[2]}`"]
     if steps:
         lines.append(f"leads to {' → '.join(steps)}")
     if failure.requirement:
