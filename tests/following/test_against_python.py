@@ -207,6 +207,13 @@ WORKING = {
     "lazy": (LAZY, "from app import Good"),
     "__getattr__": ({DEP: OLD_NAMES}, "from dep import kept"),
     "globals()": ({**USES_NEW, DEP: MAKES_NAMES}, "import app"),
+    "filled by compiled code through a helper": (
+        {
+            APP: "import dep.kinds\nsorted(['new'], key=dep.kinds.add)\ndep.kinds.new",
+            "dep/kinds.py": "def add(name):\n    from dep import kinds\n    setattr(kinds, name, 1)",
+        },
+        "import app",
+    ),
     "exec": ({**USES_NEW, DEP: "exec('new = 1')"}, "import app"),
     "global": ({**USES_NEW, DEP: "def f(_):\n    global new\n    new = 1\nsorted([1], key=f)"}, "import app"),
     "__all__ grows unseen": (

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from envaudit.job.imports.effects import sets_attribute
+from envaudit.job.imports.effects import sets_any_attribute, sets_attribute
 from envaudit.job.imports.importing import PYTHON, Importing
 from envaudit.job.imports.operations import text_of
 from envaudit.job.imports.values import Class, Lack, Module, Place, Raised
@@ -63,7 +63,9 @@ def _may_be_patched(state: Importing, lack: Lack, name: str) -> bool:
     if lack.module == "dataclasses":
         return False
     sources: Iterator[str] = (each.source for each in state.loaded.values() if each.source)
-    if any(sets_attribute(source, name) for source in (*state.own_sources, *sources)):
+    if any(
+        sets_attribute(each, name) or sets_any_attribute(each, lack.module) for each in (*state.own_sources, *sources)
+    ):
         return True
     top = state.loaded.get(lack.module.partition(".")[0])
     if not (top and top.found and top.skimmed and top.package != PYTHON):

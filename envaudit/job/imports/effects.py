@@ -134,6 +134,15 @@ def changes_imports(text: str) -> bool:
     return bool(_IMPORT_CHANGE.search(text))
 
 
+def sets_any_attribute(text: str, module: str) -> bool:
+    """Does it hand that module to `setattr`, or reach for its `__dict__`, as NumPy does to fill `numpy.dtypes`?"""
+    last = module.rpartition(".")[2]
+    ways = (f"setattr({last},", f"setattr({module},", f"{last}.__dict__.update(", f"vars({last}).update(")
+    return any(each in text for each in ways) or bool(
+        f"{last}.__dict__[" in text and re.search(rf"{last}\.__dict__\[.*\] = ", text)
+    )
+
+
 def sets_attribute(text: str, name: str) -> bool:
     """Does it hold `x.name = ...`, `setattr(x, "name", ...)` or `x["name"] = ...`, where `x` may be a module?"""
     patterns = (

@@ -192,7 +192,8 @@ class Importing(Statements, ABC):
         module.outline, module.source = outline, outline.source
         module.changing = frozenset(effects.global_names(source))
         module.names.update(dict.fromkeys(module.changing - module.names.keys(), MAYBE))
-        if effects.binds_any_global(outline.function_text() if outline.left_out else source):
+        functions = outline.function_text() if outline.left_out else source
+        if effects.binds_any_global(functions) or effects.sets_any_attribute(functions, module.name):
             self.escape(module)
         if module.package != PYTHON and effects.changes_imports(source):
             self.hooks.append((module, source))
