@@ -129,6 +129,7 @@ def without_packages(env: Environment, names: Collection[str]) -> Environment:
         distributions=tuple(each for each in env.distributions if each.name not in names),
         constraints={name: bounds for name, bounds in env.constraints.items() if name not in names},
         requirements={name: bounds for name, bounds in env.requirements.items() if name not in names},
+        not_from_index=tuple(name for name in env.not_from_index if name not in names),
         unread={place: why for place, why in env.unread.items() if why.partition(" ")[0] not in names},
         binaries=env.binaries.without(*names) if env.binaries and not torch else None,
         damage=env.damage.without(*names) if env.damage else None,

@@ -19,6 +19,8 @@ class Step:
     """The driver that it asks for, as `--driver` takes it."""
     by_hand: bool = False
     """A person has to do it: its commands are comments."""
+    unproven: bool = False
+    """It moves Python packages to releases whose files have not been read: only another check shows that it worked."""
 
 
 @dataclass(frozen=True)

@@ -243,6 +243,8 @@ class Environment:
     """What packages that are not in `distributions` require of torch's stack and NumPy, so that a plan can heed it."""
     requirements: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """The bounds that installed packages set on packages outside that stack, for the same purpose."""
+    not_from_index: tuple[str, ...] = ()
+    """Packages that were installed from a folder, a repository or a file, and that a plan does not fetch by name."""
     binaries: Binaries | None = None
     damage: Damage | None = None
     image: Image | None = None

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from envaudit.audit.merge import key_of
 from envaudit.knowledge import Knowledge
 from envaudit.model.findings import Finding
 from envaudit.model.plan import Plan
@@ -13,7 +14,7 @@ from envaudit.rules.engine import may_repair
 from envaudit.solve.conflict import describe_conflict
 from envaudit.solve.cover import covering_builds
 from envaudit.solve.regressions import regressions, regressions_elsewhere
-from envaudit.solve.search import Outcome, Search
+from envaudit.solve.search import Outcome, Search, is_of_packages
 from envaudit.solve.shell import comment
 from envaudit.solve.steps import as_comments, steps_of
 from envaudit.solve.what_if import left_out
@@ -79,6 +80,10 @@ def _plan(search: Search, outcome: Outcome, withheld: bool = False) -> Plan:
     if env.source == "paste" and not env.python.executable and not all(step.by_hand for step in steps):
         preface.append("Run this on the machine that the pasted text came from, with its environment active.")
     commands = [line for step in steps for line in step.commands]
+    if any(step.unproven for step in steps):
+        commands.append(
+            comment("Then check again: the new files have not been read, and one failure can hide another.")
+        )
     if withheld:
         commands = as_comments("Errors would remain. To make the change all the same:", steps)
         steps = tuple(replace(each, commands=tuple(as_comments("By hand:", [each])), by_hand=True) for each in steps)
@@ -100,6 +105,8 @@ def _safe_for_others(search: Search, best: Outcome) -> Outcome:
 
 def _solve(search: Search) -> Outcome | None:
     """A warning that only a new driver would fix is left, if every error can be fixed without one."""
+    if any(each.severity == "error" for each in search.beyond_repair(search.repair(by_toolkit=False))):
+        return None
     near = search.best(search.with_this_driver())
     return near if near and near.changes else search.best(chain(search.with_another_driver(), [near] if near else []))
 
@@ -113,7 +120,13 @@ def _alternative(search: Search, best: Outcome) -> Outcome | None:
 
 
 def _remedies(findings: Sequence[Finding]) -> str:
-    return " ".join(dict.fromkeys(f"No other torch or driver mends {each.rule}. {each.remedy}" for each in findings))
+    return " ".join(dict.fromkeys(f"{_no_means(each)} {each.rule}. {each.remedy}" for each in findings))
+
+
+def _no_means(finding: Finding) -> str:
+    if is_of_packages(finding):
+        return "No release that the other packages allow is known to repair"
+    return "No other torch or driver mends"
 
 
 def _nearest_miss(search: Search) -> str | None:
@@ -130,6 +143,8 @@ def _nearest_miss(search: Search) -> str | None:
 def _no_plan(search: Search, held: tuple[str, ...]) -> Plan:
     """The reason, with whatever can be fixed all the same."""
     partial = search.pruned(search.repair())
+    if stuck := search.beyond_repair(partial):  # which is no reason to leave torch or the driver as they are
+        partial = _solve(replace(search, given_up=frozenset(map(key_of, stuck)))) or partial
     errors = [each for each in partial.left if each.severity == "error"] or search.blockers(partial)
     reason = None
     if held:

@@ -1,20 +1,41 @@
 """One change to an environment, and the snapshot that results from several."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from envaudit.audit.merge import FindingKey
 from envaudit.audit.whatif import with_packages, without_packages
 from envaudit.knowledge.matrices import Matrices
 from envaudit.model.findings import Repair
+from envaudit.model.imports import ImportFailure
 from envaudit.model.snapshot import Cudnn, Environment
 from envaudit.model.versions import dotted, numbers, public, requirement_name
 from envaudit.solve.builds import Candidate
 from envaudit.solve.packages import Pin
 
+if TYPE_CHECKING:
+    from envaudit.knowledge.releases import Release
+    from envaudit.solve.goals import Goal
+
 VARIABLE_ACTIONS = ("drop-path", "set", "unset")
+
+
+class Move(NamedTuple):
+    """How a change's Python packages were chosen, and how they are to be installed: together, and beside this torch."""
+
+    releases: tuple[Release, ...] = ()
+    """Empty where the choice within a range is left to pip."""
+    goals: tuple[Goal, ...] = ()
+    followers: tuple[Pin, ...] = ()
+    """Those that the releases require and that are not installed."""
+    alone: bool = False
+    """All that they require is known to be there, so that pip is to install nothing else."""
+    held: tuple[str, ...] = ()
+    """Otherwise, the installed releases that pip must keep."""
 
 
 class Change(NamedTuple):
@@ -28,6 +49,9 @@ class Change(NamedTuple):
     """The finding that this counts as fixing, where no snapshot can show a person's work or a new shell's variables."""
     from_what_if: bool = False
     """It fixes nothing: the user asked for it."""
+    move: Move | None = None
+    answers: tuple[ImportFailure, ...] = ()
+    """The failed imports that it is meant for."""
 
     def subjects(self, *actions: str) -> list[str]:
         """Of its repairs of these kinds."""
@@ -54,7 +78,7 @@ def version_after(repair: Repair, env: Environment) -> str | None:
 
 
 def installs(change: Change, env: Environment) -> dict[str, str]:
-    versions = {pin.name: pin.version for pin in change.pins}
+    versions = {pin.name: pin.version for pin in (*change.pins, *(change.move.followers if change.move else ()))}
     for repair in change.repairs:
         if repair.action in ("install", "reinstall", "rebuild") and (version := version_after(repair, env)):
             versions[requirement_name(repair.subject)] = version

@@ -42,12 +42,13 @@ def _edits(change: Change, installer: Installer) -> list[str]:
         return _conda_environment(change, env)
     if change.torch and _torch_came_with_base_image(env):
         return _base_image(change.torch, change.pins, env)
-    wanted = {pin.name: str(pin) for pin in change.pins}
+    pins = (*change.pins, *(change.move.followers if change.move else ()))
+    wanted = {pin.name: str(pin) for pin in pins}
     wanted |= {requirement_name(each): each for each in change.subjects("install")}
     lines = [f"{_place(name, env)} {requirement}" for name, requirement in wanted.items()]
     lines += [f"{_place(name, env)} remove {name}" for name in uninstalls(change, env)]
     lines += [_rebuild(name, installer) for name in change.subjects("rebuild")]
-    lines += _indexes(change.pins, env)
+    lines += _indexes(pins, env)
     if change.torch and not change.torch.index_url:
         lines.append("This build is PyPI's default: remove any index of PyTorch's.")
     if "torch" in wanted and env.source not in _RELOCK:

@@ -21,7 +21,7 @@ from envaudit.model.versions import (
 from envaudit.rules.case import Case
 from envaudit.solve import builds
 from envaudit.solve.builds import PYTORCH_INDEX, Candidate, is_private
-from envaudit.solve.change import Change, uninstalls, version_after
+from envaudit.solve.change import Change, Move, uninstalls, version_after
 from envaudit.solve.compiling import build_variables, missing_compiler, source_build
 from envaudit.solve.conda import Conda, spec
 from envaudit.solve.packages import Pin
@@ -69,6 +69,8 @@ class Installer:
         self.note_torch(change)
         if change.torch:
             return self._replace_torch(change.torch, change.pins)
+        if change.move:
+            return self._move(change.subjects("install"), change.move)
         actions = [action for pin in change.pins for action in self._install_pin(pin)]
         actions += self._remove(change.subjects("uninstall"))
         install = self._install_what_if if change.from_what_if else self._install
@@ -165,6 +167,22 @@ class Installer:
         mixed = torch.cuda and any(major != str(torch.cuda[0]) for major in wheels.values())
         tritons = ["pytorch-triton", "triton"] if "pytorch-triton" in self.env.packages else []
         return [name for name in (*(wheels if mixed else ()), *tritons) if name in self.env.packages]
+
+    def _move(self, requirements: Sequence[str], move: Move) -> list[Action]:
+        """In one command, so that a failed download leaves all of them as they were."""
+        actions = [action for pin in move.followers for action in self._install_pin(pin)]
+        of_conda = [each for each in requirements if self.conda.owns(requirement_name(each))]
+        if of_conda and "torch" not in self.conda.given_up and all(map(PLAIN_REQUIREMENT.fullmatch, of_conda)):
+            actions.append(self.conda.install(*of_conda, *self.conda.held, channel_of=requirement_name(of_conda[0])))
+            requirements = [each for each in requirements if each not in of_conda]
+        else:
+            actions += self._remove(list(map(requirement_name, of_conda)))
+        if not requirements:
+            return actions
+        if move.alone:
+            return actions + self._pip_install(requirements, "--no-deps")
+        torch = None if self._torch_removed else self._torch_version or public(self.env.torch.version or "")
+        return actions + self._pip_install([*requirements, *([f"torch=={torch}"] if torch else []), *move.held])
 
     def _install_what_if(self, repair: Repair) -> list[Action]:
         """The audit knows nothing of what this release requires, and judged it beside the present torch."""

@@ -1,22 +1,17 @@
 """The packages around torch: which of them follow it, to which release, and which hold it in place."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from envaudit.knowledge.packages import FOLLOWERS, TAGGED
 from envaudit.knowledge.torch import Companion, release_numbers
-from envaudit.model.platforms import marker_values
 from envaudit.model.snapshot import Environment
-from envaudit.model.versions import cuda_tag, is_prerelease, normalise, numbers, requirement_name
+from envaudit.model.versions import cuda_tag, is_prerelease, numbers, requirement_name
 from envaudit.rules.case import Case
 from envaudit.rules.common.pairing import pairing
 from envaudit.solve.builds import Candidate, Constraint
-
-if TYPE_CHECKING:
-    from packaging.specifiers import SpecifierSet
+from envaudit.solve.demands import Demand, demands, recorded
 
 _FIRST_TAGGED_TORCHAUDIO = (0, 10)
 
@@ -30,27 +25,6 @@ class Pin(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}=={self.version}"
-
-
-class _Demand(NamedTuple):
-    """One installed package's requirement on another."""
-
-    asker: str
-    name: str
-    specifier: SpecifierSet
-
-    @property
-    def text(self) -> str:
-        return f"{self.name}{self.specifier}"
-
-    def accepts(self, version: str | None) -> bool:
-        try:
-            return bool(version and self.specifier.contains(version, prereleases=True))
-        except ValueError:  # no version that pip could read
-            return False
-
-    def allows(self, torch: Candidate) -> bool:
-        return self.accepts(torch.version)
 
 
 def follower_pin(case: Case, name: str, torch: Candidate) -> Pin | None:
@@ -104,10 +78,12 @@ def package_constraints(case: Case, keep: Collection[str]) -> list[Constraint]:
     moving = [name for name in followers(case) if name not in keep]
     for name in moving:
         constraints.append(Constraint(name, partial(_has_release, case, name), package=name))
-    demands = [each for each in _demands(env, ["torch"], moving) if each.text != "torch"]
-    for each in demands:
-        constraints.append(Constraint(f"{each.asker}, which requires {each.text},", each.allows, package=each.asker))
-    stated = {each.asker for each in demands}
+    on_torch = [each for each in _demands(env, ["torch"], moving) if each.text != "torch"]
+    for each in on_torch:
+        constraints.append(
+            Constraint(f"{each.asker}, which requires {each.text},", partial(_allows, each), package=each.asker)
+        )
+    stated = {each.asker for each in on_torch}
     for name in case.matrices.companions.packages.keys() & env.packages.keys() - {*moving, *stated}:
         if (found := pairing(case, name)) and found.row:
             constraints.append(Constraint(f"{name} {env.packages[name]}", partial(_pairs, found.row), package=name))
@@ -138,30 +114,11 @@ def lost_requirements(
     ]
 
 
-def _demands(env: Environment, names: Collection[str], except_from: Collection[str]) -> Iterator[_Demand]:
-    requires = [
-        *((each.name, each.requires) for each in env.distributions if not each.shadowed),
-        *env.constraints.items(),
-        *env.requirements.items(),
-    ]
-    wanted = [
-        (asker, text)
-        for asker, texts in requires
-        if asker not in except_from
-        for text in texts
-        if requirement_name(text) in names and "extra" not in text
-    ]
-    if not wanted:
-        return
-    from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-    from packaging.requirements import InvalidRequirement, Requirement
+def _demands(env: Environment, names: Collection[str], except_from: Collection[str]) -> Iterator[Demand]:
+    for asker, texts in recorded(env):
+        if asker not in except_from:
+            yield from demands(env, asker, (each for each in texts if requirement_name(each) in names))
 
-    markers = marker_values(env.host.os or "linux", env.host.machine or "x86_64", numbers(env.python.version))
-    for asker, text in wanted:
-        try:
-            requirement = Requirement(text)
-            applies = not requirement.marker or requirement.marker.evaluate(markers)
-        except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
-            continue  # pip would not have installed it
-        if applies:
-            yield _Demand(asker, normalise(requirement.name), requirement.specifier)
+
+def _allows(demand: Demand, torch: Candidate) -> bool:
+    return demand.accepts(torch.version)

@@ -35,7 +35,7 @@ def steps_of(changes: Sequence[Change], search: Search, plain: bool = False) -> 
     for change in sorted(changes, key=_order):
         so_far += change.repairs
         lines = _driver_lines(change.driver, cases) if change.driver else _lines(change, so_far, installer)
-        lines = _driver_needed(change, cases) + _cautions(change, case) + lines
+        lines = _driver_needed(change, cases) + _cautions(change, case) + _doubts(change, case) + lines
         steps.append(
             Step(
                 summary=_summary(change),
@@ -44,6 +44,7 @@ def steps_of(changes: Sequence[Change], search: Search, plain: bool = False) -> 
                 uninstall=tuple(uninstalls(change, case.env)),
                 driver=change.driver,
                 by_hand=all(line.startswith("#") for line in lines),
+                unproven=bool(change.move or change.answers),
             )
         )
     return tuple(steps)
@@ -53,7 +54,13 @@ def _order(change: Change) -> tuple[bool, ...]:
     actions = {each.action for each in change.repairs}
     is_torch = any(pin.name == "torch" for pin in change.pins)
     removes = change.from_what_if and actions == {"uninstall"}  # afterwards, it could take the new files along
-    return not (change.driver or actions == {"manual"}), not removes, not is_torch, "rebuild" in actions
+    return (
+        not (change.driver or actions == {"manual"}),
+        not removes,
+        not is_torch,
+        "rebuild" in actions,
+        bool(change.move),
+    )
 
 
 def _summary(change: Change) -> str:
@@ -63,6 +70,8 @@ def _summary(change: Change) -> str:
         cuda = f" (CUDA {dotted(change.torch.cuda)})" if change.torch and change.torch.cuda else ""
         pins = (f"{pin.name} {pin.version}{cuda if pin.name == 'torch' else ''}" for pin in change.pins)
         return f"Install {', '.join(pins)}"
+    if change.move:
+        return f"Install {', '.join(each.replace('==', ' ') for each in change.subjects('install'))}"
     templates = {"drop-path": "take {value} out of {subject}", "manual": "{subject}"}
     parts = [templates.get(each.action, "{action} {subject}").format(**vars(each)) for each in change.repairs]
     text = ", ".join(parts)
@@ -92,6 +101,22 @@ def _cautions(change: Change, case: Case) -> list[str]:
     if private:
         lines.append(f"The matrices list only torch on your index. It must also serve {' and '.join(private)}.")
     return list(map(comment, lines))
+
+
+def _doubts(change: Change, case: Case) -> list[str]:
+    """Where a release is chosen on less than a known bound, or its requirements are not known."""
+    if not change.move:
+        return []
+    lines = []
+    for goal in change.move.goals:
+        beside = f" beside {case.named(goal.other)}" if goal.other else ""
+        if goal.basis == "dates":
+            lines.append(f"No bound is known for {goal.package}{beside}, so its release is chosen by date.")
+        elif goal.basis == "guess":
+            lines.append(f"No release of {goal.package} is known to work{beside}. A newer one is the likeliest.")
+    if not change.move.alone and not is_declared(case.env):
+        lines.append("Not all that this requires is known here, so other packages may change too. torch will not.")
+    return list(map(comment, dict.fromkeys(lines)))
 
 
 def _driver_lines(branch: str, cases: Sequence[Case]) -> list[str]:

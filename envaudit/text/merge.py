@@ -45,6 +45,7 @@ def merge(earlier: Environment, later: Environment) -> Environment:
         distributions=(*(each for each in kept.distributions if each.name not in described), *later.distributions),
         constraints={**kept.constraints, **later.constraints},
         requirements={**kept.requirements, **later.requirements},
+        not_from_index=tuple(dict.fromkeys((*kept.not_from_index, *later.not_from_index))),
         source=(later.source or kept.source) if _has_software(later) else (kept.source or later.source),
         absent=tuple(sorted({*(key for key in kept.absent if key not in stated), *later.absent})),
         origins={**_without(kept.origins, stated - set(_RECORDS)), **later.origins},

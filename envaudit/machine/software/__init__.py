@@ -92,15 +92,17 @@ def _with_python(
         search_path = search_path._replace(folders=tuple(filter(shell.fs.is_dir, dict.fromkeys(folders))))
     importer = Importer(shell.fs, search_path)
     records = Records(shell.fs, search_path.folders, python.base if python.sees_base else python.prefix)
-    versions, copies, constraints, requirements = read_packages(records, importer, notes)
+    packages = read_packages(records, importer, notes)
+    copies = packages.copies
     environment = replace(
         environment,
         python=_describe(shell, python, reason, search_path.folders, notes),
-        packages=versions,
+        packages=packages.versions,
         packages_complete=not records.unreadable,
         distributions=tuple(copy.distribution for copy in copies),
-        constraints=constraints,
-        requirements=requirements,
+        constraints=packages.constraints,
+        requirements=packages.requirements,
+        not_from_index=packages.not_from_index,
     )
     notes.origins["packages"] = "the installers' records"
     torch = read_torch(importer, environment.distribution("torch"), shell.variables, notes)

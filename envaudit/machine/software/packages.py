@@ -34,6 +34,7 @@ class Packages(NamedTuple):
     """What the others require of those."""
     requirements: dict[str, tuple[str, ...]]
     """The bounds that each package sets on those outside torch's stack."""
+    not_from_index: tuple[str, ...]
 
 
 def read_packages(records: Records, importer: Importer, notes: Provenance) -> Packages:
@@ -42,11 +43,13 @@ def read_packages(records: Records, importer: Importer, notes: Provenance) -> Pa
     copies: list[Copy] = []
     constraints: dict[str, tuple[str, ...]] = {}
     requirements: dict[str, tuple[str, ...]] = {}
+    not_from_index = []
     for name, found in reader.by_name().items():
         current = reader.current(name, found)
         if current:
             versions[name] = current.facts.version
             notes.unknown.pop(f"packages.{name}", None)
+            not_from_index += [] if reader.is_from_index(current) else [name]
         of_stack, of_others = _bounds(current.facts.requires if current else ())
         if of_others:
             requirements[name] = of_others
@@ -68,7 +71,7 @@ def read_packages(records: Records, importer: Importer, notes: Provenance) -> Pa
     for name in IMPORT_CHECKED:
         if name not in versions and (module := importer.find(name)) and not module.namespace:
             reader.read_unrecorded(name, module, versions)
-    return Packages(dict(sorted(versions.items())), copies, constraints, requirements)
+    return Packages(dict(sorted(versions.items())), copies, constraints, requirements, tuple(not_from_index))
 
 
 def _bounds(requires: Iterable[str]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -153,6 +156,11 @@ class _Reader:
         if found.installed.record.endswith(".dist-info"):
             return metadata.is_editable(self.fs, found.installed)
         return found.facts.name in self.linked and not found.installed.version
+
+    def is_from_index(self, found: _Found) -> bool:
+        """conda's packages, too, name the folder that they were built in."""
+        has_url = self.fs.is_file(f"{found.installed.record}/direct_url.json")
+        return not (has_url or found.facts.name in self.linked) or found.facts.name in self.conda
 
     def _stated_version(self, module: Module) -> str | None:
         stated = metadata.read_literals(self.fs, f"{module.path}/version.py")

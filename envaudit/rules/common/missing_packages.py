@@ -74,7 +74,7 @@ def _was_removed(name: str, case: Case) -> bool:
 
 def _is_unlisted(row: ImportName, case: Case) -> bool:
     env = case.env
-    if row.module == "torch":
+    if "torch" in row.distributions:
         return case.is_absent("torch")
     if any(_was_removed(name, case) for name in row.distributions):
         return env.packages.keys().isdisjoint(row.distributions)
