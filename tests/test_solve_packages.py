@@ -31,8 +31,13 @@ def table(**cells):
     """`hub_3={"requires": ...}` changes the row of hub 3.0."""
     return ReleaseTable(
         {
-            "package": name, "version": f"{year}.0", "date": f"{2020 + year}-01-01",
-            "python": "", "last_python": "", "requires": "", **cells.get(f"{name}_{year}", {}),
+            "package": name,
+            "version": f"{year}.0",
+            "date": f"{2020 + year}-01-01",
+            "python": "",
+            "last_python": "",
+            "requires": "",
+            **cells.get(f"{name}_{year}", {}),
         }
         for name in (*BYSTANDERS, "hub", "models", "tuner", "extra", "peft")
         for year in YEARS

@@ -35,6 +35,7 @@ def read_code(paths: Sequence[Path], watched: Collection[str] = ()) -> Code:
         possible=possible,
         scripts=scripts,
         imports=uses.certain_imports(reachability, None if project.count_scripts() < 2 else project.named),
+        prepares_imports=project.prepares_imports,
         files_read=project.files_read,
         unread=project.unread,
         skipped=project.skipped,

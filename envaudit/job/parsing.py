@@ -22,6 +22,7 @@ _TIMED_LINE = r"(?m)^([ \t]*)%(?:time|timeit|prun)[ \t]+(?![ \t-])"
 _AUTOMAGIC = r"(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv) +[\w./~$-]"
 _MAGIC_LINE = rf"(?m)^([ \t]*)(?:(?:\w[\w, ]*=[ \t]*)?(?:![^=\n]|%[a-zA-Z%]|\?)|[\w.]+\?+$|{_AUTOMAGIC})(?:.*\\\n)*.*"
 _PYTHON_2 = r"(?m)^[ \t]*(?:print[ \t]+[\w'\">]|except [\w.]+, *\w+:)"
+_PREPARES = r"sys\.(?:path|modules)\b|addsitedir|\b(?:pip3?|conda|mamba)\b[^\n]{0,40}\binstall\b"
 _IMPORT = r"\bfrom +([\w.]+) +import\b|\bimport +(\w+)"
 
 
@@ -62,6 +63,12 @@ def parse_script(path: Path) -> ast.Module:
     ):
         raise UnreadableCode("not a Python script or a notebook")
     return tree
+
+
+def prepares_imports(source: str) -> bool:
+    """Might it find a module that the environment lacks, by changing the search path or by installing it?"""
+    code = (line for line in source.splitlines() if not line.lstrip().startswith("#"))
+    return bool(re.search(_PREPARES, source)) and any(re.search(_PREPARES, line) for line in code)
 
 
 def may_train(path: Path) -> bool:

@@ -10,7 +10,16 @@ from typing import NamedTuple
 
 from envaudit.files import LiveFileSystem
 from envaudit.job.feature_uses import FeatureUses
-from envaudit.job.parsing import UnreadableCode, code_cells, may_train, parse_cell, parse_script
+from envaudit.job.parsing import (
+    MAX_SCRIPT_BYTES,
+    UnreadableCode,
+    code_cells,
+    may_train,
+    parse_cell,
+    parse_script,
+    prepares_imports,
+    read_bytes,
+)
 from envaudit.job.statements import ModuleReader
 from envaudit.job.values import Block, Definition
 from envaudit.knowledge.packages import PACKAGES
@@ -49,6 +58,7 @@ class Project:
         self.skipped: dict[str, str] = {}
         """What could not be read either, and is no part of the job."""
         self.files_read = 0
+        self.prepares_imports = False
         self._failures: dict[str, dict[str, str]] = {}
         """For each file by its absolute path, the places in it that could not be read, and why."""
         self._imported: set[str] = set()
@@ -145,9 +155,11 @@ class Project:
 
     def _trees(self, path: Path) -> Iterator[tuple[int | None, ast.Module]]:
         if path.suffix.lower() != ".ipynb":
+            self.prepares_imports |= prepares_imports(read_bytes(path, MAX_SCRIPT_BYTES).decode("latin-1"))
             yield None, parse_script(path)
             return
         for number, source in code_cells(path):
+            self.prepares_imports |= prepares_imports(source)
             try:
                 yield number, parse_cell(source)
             except UnreadableCode as error:

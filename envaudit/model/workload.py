@@ -21,6 +21,8 @@ class Workload:
     imports: Mapping[str, tuple[Location, ...]] = field(default_factory=dict)
     """What the code is certain to import from outside itself and the standard library, as dotted names, and where.
     `from transformers import Trainer` gives `transformers` and `transformers.Trainer`."""
+    prepares_imports: bool = False
+    """The code changes the search path or installs packages, so it may import what the environment lacks."""
     files_read: int = 0
     unread: Mapping[str, str] = field(default_factory=dict)
     """Files under `--code` that could not be read, and why."""

@@ -45,6 +45,9 @@ def _edits(change: Change, installer: Installer) -> list[str]:
     pins = (*change.pins, *(change.move.followers if change.move else ()))
     wanted = {pin.name: str(pin) for pin in pins}
     wanted |= {requirement_name(each): each for each in change.subjects("install")}
+    if change.move and not _listed_by(env, "pip freeze"):  # the project's own tool adds what these require
+        named = {*env.packages, *(each.package for each in change.move.goals), *(pin.name for pin in pins)}
+        wanted = {name: requirement for name, requirement in wanted.items() if name in named}
     lines = [f"{_place(name, env)} {requirement}" for name, requirement in wanted.items()]
     lines += [f"{_place(name, env)} remove {name}" for name in uninstalls(change, env)]
     lines += [_rebuild(name, installer) for name in change.subjects("rebuild")]

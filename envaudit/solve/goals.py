@@ -38,7 +38,7 @@ class Goal(NamedTuple):
 def of_repair(repair: Repair, stack: Stack) -> list[Goal]:
     """For a requirement that a finding itself names."""
     name = requirement_name(repair.subject)
-    day = None if name in stack.versions else stack.day or date.max.toordinal()
+    day = None if name in stack.versions else _day_for_new(name, stack)
     return _goal(repair.subject, "bound", stack, day)
 
 
@@ -108,8 +108,15 @@ def _rows_with_its_error(failure: ImportFailure, provider: str, stack: Stack) ->
 
 def _of_missing(failure: ImportFailure, provider: str, stack: Stack) -> list[Goal]:
     span = stack.span(failure.importer or "")
-    day = _day_within(span, stack) if span else stack.day or date.max.toordinal()
+    day = _day_within(span, stack) if span else _day_for_new(provider, stack)
     return _goal(failure.requirement or provider, "bound", stack, day, failure.importer)
+
+
+def _day_for_new(name: str, stack: Stack) -> int:
+    """The environment's, unless the package builds on a torch that is much older: few state their least torch."""
+    day, torch = stack.day or date.max.toordinal(), stack.span("torch")
+    on_torch = any(requirement_name(text) == "torch" for each in stack.table.of(name)[-1:] for text in each.requires)
+    return min(day, torch.last + YEAR // 2) if torch and on_torch else day
 
 
 def _day_within(span: Span, stack: Stack) -> int:

@@ -77,9 +77,9 @@ class PackageRepairs:
         resolver, start = Resolver(stack, before.goals), {each.package: each for each in before.releases}
         options = []
         for goal, answers in self._options(finding, after):
-            answers = (*answers, *(earlier.answers if earlier else ()))
             if solution := resolver.solve(goal, start):
                 move = self._move(before, goal, solution.chosen, resolver, base)
+                answers = tuple(dict.fromkeys((*(earlier.answers if earlier else ()), *answers)))
                 repairs = tuple(Repair("install", f"{each.package}=={each.version}") for each in move.releases)
                 options.append(
                     (solution.cost + _COST_OF_BASIS[goal.basis], Change(repairs=repairs, move=move, answers=answers))
@@ -106,7 +106,7 @@ class PackageRepairs:
         yield from ((goal, ()) for goal in of_row)
 
     def _move(self, before: Move, goal: Goal, chosen: Chosen, resolver: Resolver, base: Case) -> Move:
-        stack, wanted = resolver.stack, (*before.goals, goal)
+        stack, wanted = resolver.stack, tuple(dict.fromkeys((*before.goals, goal)))
         required = {demand.name for release in chosen.values() for demand in resolver.of(release)}
         lacking = [name for name in FOLLOWERS if name in required and base.lacks_package(name)]
         pins = tuple(filter(None, (_follower(name, base) for name in lacking)))
@@ -142,8 +142,8 @@ def _left_to_pip(goal: Goal, stack: Stack, after: Case) -> Change | None:
     requirement, version = f"{name}{specifier}", None
     if name in after.matrices.companions.packages:  # each of its releases is for one torch, which is to stay
         rows = after.matrices.companions.paired_with(name, release_numbers(env.torch.version))
-        version = next((each.version for each in reversed(rows) if specifier.contains(each.version)), None)
-        if not version and name in env.packages:
+        fitting = (each.version for each in reversed(rows) if not each.open_ended and specifier.contains(each.version))
+        if not (version := next(fitting, None)):
             return None
     repair = Repair("install", f"{name}=={version}" if version else requirement)
     held = _held(Stack(after, stack.held), filter(None, [goal.other]), [name])

@@ -210,7 +210,9 @@ class Search:
         held = {name for each in others for name in each.packages}
         change = self.packages.change_for(finding, self._case_after(others), self._case_after(made), held, earlier)
         if change and change.move and change.move.releases:
-            return (*others, change) if not earlier or change.repairs != earlier.repairs else None
+            if not earlier:
+                return (*made, change)
+            return tuple(change if each == earlier else each for each in made) if change != earlier else None
         if not change and not is_of_packages(finding):  # as its entry says, under a warning of what that breaks
             change = self._change_for(finding, None, made)
         return (*made, change) if change and change not in made else None

@@ -24,8 +24,8 @@ def listed(*names, **facts):
     return server("2.6.0+cpu", None, packages=dict.fromkeys(names, "1.0"), **facts)
 
 
-def importing(env, *modules, **more):
-    return audit(env, KNOWLEDGE, Workload(imports=dict.fromkeys(modules, (LINE,)), **more))
+def importing(env, *modules):
+    return audit(env, KNOWLEDGE, Workload(imports=dict.fromkeys(modules, (LINE,))))
 
 
 def not_found(module, statement=None, **doubts):
@@ -73,8 +73,18 @@ def test_a_package_with_modules_of_its_own_is_no_fork():
     assert found(importing(listed("sentence-transformers"), "transformers"), RULE)
 
 
-def test_one_of_several_scripts_only_warns():
-    assert alarms(importing(listed(), "peft", scripts={"peft": ("demo.py",)})) == [f"warning {RULE}"]
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("# pip install datasets\nimport datasets", [f"error {RULE}"]),
+        ("import sys; sys.path.append('..')\nimport datasets", [f"warning {RULE}"]),
+        ("import os\nos.system('pip install datasets')\nimport datasets", [f"warning {RULE}"]),
+        ("try:\n    import datasets\nexcept ImportError:\n    pass", []),
+    ],
+)
+def test_code_against_a_list(code, expected, tmp_path):
+    (script := tmp_path / "train.py").write_text(code)
+    assert alarms(api.check(listed(), code=[script])) == expected
 
 
 def test_uses_names_a_package():

@@ -44,7 +44,7 @@ def lacks(case: Case) -> Iterator[Lack]:
     followed = {made.module.partition(".")[0] for made in imports.made}
     for name, places in workload.imports.items():
         if name.partition(".")[0] not in followed and (row := import_name(name)) and _is_unlisted(row, case):
-            yield Lack(row.module, row, places, workload.scripts.keys().isdisjoint(row.distributions))
+            yield Lack(row.module, row, places, not workload.prepares_imports)
     for row in declared_and_unlisted(case).values():
         if row.module.partition(".")[0] not in followed:
             yield Lack(row.module, row, [], True)

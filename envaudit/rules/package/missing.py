@@ -6,6 +6,8 @@ from envaudit.rules.common.integrity import missing_module
 from envaudit.rules.common.missing_packages import Lack, lacks
 from envaudit.rules.rule import Hit, Outcomes, rule
 
+_DOUBT = "that script may not be the job, or may first change the search path or install the package"
+
 
 @rule(
     "package/missing",
@@ -58,12 +60,7 @@ def _hit(package: str, found: Sequence[Lack], case: Case) -> Hit:
 
 
 def _evidence(lack: Lack, case: Case) -> list[str]:
-    if not lack.failure:
-        doubt = [] if lack.certain else ["that script may not be the job: give --code the one that you run"]
-        return [f"it is not among the packages{' of the what-if' if case.env.what_if else ''}", *doubt]
-    at, evidence = lack.failure.at, ["no folder on the interpreter's search path has it"]
-    if not at.certain:
-        evidence.append("that script may not be the job: give --code the one that you run")
-    if at.prepared:
-        evidence.append("the job first changes the search path or a module, and may find it so")
-    return evidence
+    doubt = [] if lack.certain or not lack.row else [_DOUBT]
+    if lack.failure:
+        return ["no folder on the interpreter's search path has it", *doubt]
+    return [f"it is not among the packages{' of the what-if' if case.env.what_if else ''}", *doubt]
