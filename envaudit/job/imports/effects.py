@@ -123,7 +123,7 @@ def changes_in_place(text: str, name: str) -> bool:
 
 def binds_any_global(text: str) -> bool:
     """Can these functions bind a name of their module that they do not spell?"""
-    for found in re.finditer(r"globals\(\)", text):
+    for found in re.finditer(r"globals\(\)(?<!\wglobals\(\))", text):
         if not text.endswith(" in ", 0, found.start()) and not _NAMESPACE_READ.match(text, found.end()):
             return True
     return "sys.modules[__name__]" in text and ("setattr(" in text or "__dict__" in text)

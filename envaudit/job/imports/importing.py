@@ -125,21 +125,24 @@ class Importing(Statements, ABC):
         finder = self.own_finder if package.own else self.install.finder
         return finder.find(package.found.folders, name) if package.found else None
 
-    def _is_hooked(self, name: str) -> bool:
-        """May code that was not followed have made this module importable?"""
-        top, *inner = name.split(".")
-        if any(f"{quote}{top}{quote}" in self.install.startup_code for quote in "'\""):
+    def _is_hooked(self, name: str, may_be_attribute: bool = False) -> bool:
+        """May code that was not followed have made this module importable?
+
+        A package's hook may serve any module below it. After `from ... import`, only the nearest package's counts.
+        """
+        top, (above, _, last) = name.partition(".")[0], name.rpartition(".")
+        if _quotes(self.install.startup_code, top) and not may_be_attribute:
             return True
         for hook, source in self.hooks:
-            if hook.own and "sys.path" in source and not inner:
+            if _quotes(source, name):
                 return True
-            if f'"{name}"' in source or f"'{name}'" in source:
-                return True
-            if inner and (
-                f"{name}.".startswith(f"{hook.name}.") or (hook.name.startswith(f"{top}.") and inner[-1] in source)
-            ):
-                return True
-            if not inner and "sys.path" in source and hook.package and self.install.vendors(hook.package, top):
+            if above:
+                is_above = (
+                    hook is self.modules.get(above) if may_be_attribute else f"{name}.".startswith(f"{hook.name}.")
+                )
+                if is_above or (hook.name.partition(".")[0] == top and _quotes(source, last)):
+                    return True
+            elif "sys.path" in source and (hook.own or self.install.vendors(hook.package or "", top)):
                 return True
         return False
 
@@ -391,7 +394,7 @@ class Importing(Statements, ABC):
         if f"{source}.{name}" in self.modules or (self._file_of(module, name) and module.names.get(name) is not MAYBE):
             self.doubts, self.import_doubts = doubts
             return self.import_module(f"{source}.{name}")
-        if value is MAYBE or self._is_hooked(f"{source}.{name}") or not module.found:
+        if value is MAYBE or self._is_hooked(f"{source}.{name}", may_be_attribute=True) or not module.found:
             return self.doubt(about_imports=module.package != PYTHON or frame.tries > 0)
         text = f"cannot import name {name!r} from {source!r}"
         raise self.error(ImportError, text, Lack(source, name, module))
@@ -424,6 +427,11 @@ class Importing(Statements, ABC):
         )
         if has_more or module.loading or self.has_escaped(module.names):
             self.escape(frame.module)
+
+
+def _quotes(source: str, name: str) -> bool:
+    """Does it hold a text that is this name, or ends in it after a dot?"""
+    return any(f"{start}{name}{quote}" in source for quote in "'\"" for start in (quote, "."))
 
 
 def absolute_name(node: ast.ImportFrom, module: Module) -> str | None:
