@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 from envaudit.explain.candidates import Candidate, Symptom, all_candidates, rule_id, symptoms_of
 from envaudit.explain.causes import Lead, causes_of, leads, predicted
+from envaudit.explain.diagnosed import bare_message, failure_shape, with_diagnoses
 from envaudit.explain.first_error import FirstError, find_first_error, log_line
 from envaudit.explain.lines import Kind
 from envaudit.explain.scan import Event, Scanner
@@ -39,13 +40,16 @@ def explain(text: str | Iterable[str], knowledge: Knowledge, *, report: Report |
     symptoms = symptoms_of(candidates)
     events = _scan_message(text, symptoms) if isinstance(text, str) else Scanner(symptoms).scan(text)
     first = find_first_error(events)
-    judged = causes_of(
-        [*leads(first.evidence, first.warnings), *predicted(first.failure or first.evidence[:1], report)], case
-    )
+    ranked = leads(first.evidence, first.warnings)
+    if shape := failure_shape(first, _unwrapped(text) if isinstance(text, str) else "", case):
+        ranked = with_diagnoses(ranked, shape, first, knowledge, case)
+    if not (shape and shape.place):  # the same text from a file of the job's is another fault
+        ranked += predicted(first.failure or first.evidence[:1], report)
+    judged = causes_of(ranked, case)
     causes = tuple(each for each in judged if each.status != "ruled-out")
-    steps = next_steps(first.error, judged, report)
+    steps = next_steps(first.error, judged, report, shape)
     return Explanation(
-        summary=summary(first.error, judged, report),
+        summary=summary(first.error, judged, report, shape),
         causes=causes,
         ruled_out=tuple(each for each in judged if each.status == "ruled-out"),
         error=log_line(first.error) if first.error else None,
@@ -59,14 +63,19 @@ def explain(text: str | Iterable[str], knowledge: Knowledge, *, report: Report |
 
 def _scan_message(text: str, symptoms: Sequence[Symptom]) -> list[Event]:
     """A short message that fits nothing may have been wrapped, given curly quotes, or copied from a line of source."""
-    scanner = Scanner(symptoms)
-    events = scanner.scan([text])
-    if not any(each.matches for each in events) and len(events) < 2 and text.count("\n") < _WRAPPED_LINES:
-        unwrapped = " ".join(text.translate(_STRAIGHT_QUOTES).split()).removeprefix("raise ")
-        again = Scanner(symptoms).scan([unwrapped]) if unwrapped != text and "Traceback" not in text else []
+    events, unwrapped = Scanner(symptoms).scan([text]), _unwrapped(text)
+    if unwrapped and not any(each.matches for each in events) and len(events) < 2:
+        again = Scanner(symptoms).scan([unwrapped]) if unwrapped != text else []
         if any(each.matches for each in again):
             return again
-    return events
+    return events or bare_message(unwrapped)
+
+
+def _unwrapped(text: str) -> str:
+    """Empty for more than a short message."""
+    if text.count("\n") >= _WRAPPED_LINES or "Traceback" in text:
+        return ""
+    return " ".join(text.translate(_STRAIGHT_QUOTES).split()).removeprefix("raise ")
 
 
 def _others(events: Sequence[Event], first: FirstError) -> list[Event]:

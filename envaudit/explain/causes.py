@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from envaudit.explain.candidates import Candidate, Symptom, rule_id
 from envaudit.explain.scan import Event
-from envaudit.explain.verify import Verification, verify
+from envaudit.explain.verify import Verification, verify, verify_diagnosis
 from envaudit.knowledge.entries import Entry, SafePattern, components
 from envaudit.knowledge.entries.entry import AnyOf
 from envaudit.model.explanation import Cause
 from envaudit.model.report import Report
 from envaudit.rules.case import Case
 from envaudit.rules.engine import all_rules
-from envaudit.rules.rule import Rule
+from envaudit.rules.rule import Diagnosis, Rule
 
 _STATUS_ORDER = {"ruled-in": 0, "possible": 1, "undecided": 1, "ruled-out": 2}
 _HEAD_START = 12
@@ -25,6 +25,8 @@ class Lead(NamedTuple):
 
     candidate: Candidate
     event: Event | None = None
+    diagnosis: Diagnosis | None = None
+    """Where it is a rule that knows the line by its shape."""
 
 
 def leads(events: Sequence[Event], warnings: Sequence[Event] = ()) -> list[Lead]:
@@ -72,12 +74,9 @@ def predicted(failure: Sequence[Event], report: Report | None) -> list[Lead]:
 
 def causes_of(ranked: Iterable[Lead], case: Case | None) -> list[Cause]:
     """One for each rule id. With an environment, those ruled in come first and those ruled out last."""
-    causes = []
-    for candidate, event in ranked:
-        verification = verify(candidate, case, event.text if event else "") if case else Verification("possible")
-        cause = _of_rule(candidate, verification) if isinstance(candidate, Rule) else _of_entry(candidate, case)
-        line = event.line if event else None
-        causes.append(replace(cause, status=verification.status, evidence=verification.evidence, line=line))
+    judged = [(lead, _cause(lead, case)) for lead in ranked]
+    is_settled = any(cause.status == "ruled-in" and cause.blame == "install" for _, cause in judged)
+    causes = [cause for lead, cause in judged if not (is_settled and lead.diagnosis and cause.status != "ruled-in")]
     causes.sort(key=lambda cause: _STATUS_ORDER[cause.status])
     kept: list[Cause] = []
     for cause in causes:
@@ -88,6 +87,33 @@ def causes_of(ranked: Iterable[Lead], case: Case | None) -> list[Cause]:
         else:
             kept.append(cause)
     return kept
+
+
+def _cause(lead: Lead, case: Case | None) -> Cause:
+    candidate, event, diagnosis = lead
+    error = event.message if event else ""
+    if isinstance(candidate, Rule) and diagnosis:
+        verification = verify_diagnosis(candidate, diagnosis, case, error)
+        cause = _diagnosed(_of_rule(candidate, verification), diagnosis, verification)
+    else:
+        verification = verify(candidate, case, event.text if event else "") if case else Verification("possible")
+        cause = _of_rule(candidate, verification) if isinstance(candidate, Rule) else _of_entry(candidate, case)
+    line = event.line if event else None
+    return replace(cause, status=verification.status, evidence=verification.evidence, line=line)
+
+
+def _diagnosed(cause: Cause, diagnosis: Diagnosis, verification: Verification) -> Cause:
+    """A hit knows more than the text shows."""
+    if verification.hit:
+        return replace(cause, title=verification.hit.summary, sources=(*verification.hit.sources, *cause.sources))
+    return replace(
+        cause,
+        title=diagnosis.title,
+        why=diagnosis.why or cause.why,
+        affects=tuple(diagnosis.affects),
+        remedies=(diagnosis.remedy,),
+        sources=tuple(diagnosis.sources) or cause.sources,
+    )
 
 
 def _with_entry(cause: Cause, same: Cause) -> Cause:

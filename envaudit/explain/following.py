@@ -1,4 +1,4 @@
-"""What the next lines tell: where a traceback ends, the rest of a message, and whether the job went on."""
+"""What nearby lines tell: where a traceback ends, the rest of a message, and whether the job went on."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -47,6 +47,11 @@ def traceback_end(prefix: str, lines: Iterable[str]) -> tuple[int, int] | None:
         if body and not body[0].isspace():
             return (distance, start) if re.match(_CLASS_NAME, body) else None
     return None
+
+
+def lead_up(line: str, start: int, lines_before: Iterable[str]) -> Iterator[str]:
+    """What the process that wrote this line wrote before it, without the prefix of rank or time."""
+    return (body for _, body, _ in _bodies(line[:start], lines_before))
 
 
 def rest_of_message(line: str, start: int, lines: Iterable[str]) -> list[str]:

@@ -9,7 +9,8 @@ from functools import cached_property
 from itertools import chain, pairwise
 
 from envaudit.explain.candidates import Symptom, SymptomMatch, weigh
-from envaudit.explain.following import raises_again, rest_of_message, traceback_end, went_on
+from envaudit.explain.following import lead_up, raises_again, rest_of_message, traceback_end, went_on
+from envaudit.explain.frames import Frame, frames_in
 from envaudit.explain.lines import GOES_ON, MARKERS, Kind, Reading, as_printed, classify, rank_of
 from envaudit.explain.prefilter import Prefilter, shape
 
@@ -23,6 +24,7 @@ _MESSAGE_LINES = 15
 """How far an exception's message may run on."""
 _LINES_AHEAD, _TEXT_AHEAD = 200, 1 << 16
 """How much of what follows an error is looked at."""
+_LINES_BEHIND = 400
 _TRACEBACK = "Traceback (most recent call last)"
 _JOINS = (Kind.CHAIN, Kind.HANDLING)
 
@@ -43,6 +45,8 @@ class Event:
     """The next exception in its chain, and how the two are joined."""
     rest: list[str] = field(default_factory=list)
     """The further lines of its message."""
+    frames: tuple[Frame, ...] = ()
+    """Of its traceback, innermost last."""
     last_line: int = 0
     raised: bool = False
     """Whether it has ended a traceback."""
@@ -54,6 +58,11 @@ class Event:
     """Whether ordinary output and then another traceback followed that."""
     in_a_burst: bool = False
     """Whether it recurs with no ordinary output between, as when several processes die of it."""
+
+    @property
+    def message(self) -> str:
+        """All its lines, without the prefix of rank or time."""
+        return "\n".join([self.text[self.reading.start :], *self.rest])
 
     def includes(self, line: str) -> bool:
         """Is this one of the further lines of its message?"""
@@ -75,9 +84,10 @@ class _Rank:
 
 
 class _Block:
-    """Some lines of the log, and the start of what follows them."""
+    """Some lines of the log, with the end of what precedes them and the start of what follows."""
 
-    def __init__(self, text: str, following: str, first_line: int) -> None:
+    def __init__(self, preceding: str, text: str, following: str, first_line: int) -> None:
+        self._preceding = preceding[-_TEXT_AHEAD:]
         self.text, self._following, self.first_line = text, following[:_TEXT_AHEAD], first_line
         self.end = first_line + text.count("\n")
 
@@ -87,6 +97,14 @@ class _Block:
 
     def line(self, number: int) -> str:
         return self._lines[number - self.first_line]
+
+    def before(self, number: int) -> Iterator[str]:
+        """Nearest first."""
+        end = number - self.first_line
+        lines = self._lines[max(end - _LINES_BEHIND, 0) : end]
+        if end < _LINES_BEHIND:
+            lines = self._preceding.split("\n")[end - _LINES_BEHIND - 1 : -1] + lines
+        return (line.rstrip("\r").rpartition("\r")[2][:_WINDOW] for line in reversed(lines))
 
     def after(self, number: int) -> Iterator[str]:
         """As a terminal would leave them."""
@@ -101,7 +119,7 @@ class Scanner:
         self._events: dict[object, Event] = {}
         self._kept: dict[tuple[Kind, bool], list[object]] = {}
         self._ranks: dict[int | None, _Rank] = {}
-        self._block = _Block("", "", 1)
+        self._block = _Block("", "", "", 1)
         self._endings: dict[int, int] = {}
         """The lines that end tracebacks, and where in each the exception begins."""
         self._latest: dict[Event, tuple[str, Reading, bool]] = {}
@@ -110,7 +128,7 @@ class Scanner:
     def scan(self, pieces: Iterable[str]) -> list[Event]:
         """In the order of their first lines."""
         for text, following in pairwise(chain(map(as_printed, _blocks(pieces)), [""])):
-            self._block = _Block(text, following, self._block.end)
+            self._block = _Block(self._block.text, text, following, self._block.end)
             for number, (line, patterns) in self._lines_to_examine():
                 if len(line) <= _WINDOW and "\r" not in line.rstrip("\r"):
                     self._examine(line.rstrip("\r"), number, patterns, self._endings.pop(number, None))
@@ -160,6 +178,8 @@ class Scanner:
             return  # one message says it twice
         if not event.count and not event.rest and (raised or "CUDA error" in line):
             event.rest = rest_of_message(line, reading.start, self._block.after(number))
+        if not event.count and reading.is_exception:
+            event.frames = frames_in(lead_up(line, reading.start, self._block.before(number)))
         event.count, event.last_line, event.raised = event.count + 1, number, event.raised or raised
         if rank is not None and len(event.ranks) < _MOST_RANKS:
             event.ranks.add(rank)

@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 from envaudit.explain.first_error import is_about_the_gpu, job_fault
 from envaudit.explain.lines import Kind
 from envaudit.explain.scan import Event
+from envaudit.model.error_shape import ErrorShape
 from envaudit.model.explanation import Cause
 from envaudit.model.report import Report
+from envaudit.model.secrets import without_secrets
 from envaudit.model.snapshot import Environment
 
 _ASK_FOR_ENVIRONMENT = "To rule causes in or out, add the environment: --live, --python PATH or --from FILE."
@@ -29,7 +31,7 @@ def _is_assumed(report: Report | None) -> bool:
     return bool(report and any(assumptions(report.environment)))
 
 
-def summary(error: Event | None, judged: Sequence[Cause], report: Report | None) -> str:
+def summary(error: Event | None, judged: Sequence[Cause], report: Report | None, shape: ErrorShape | None) -> str:
     if error is None:
         return "No error that envaudit knows is in this text."
     if not judged:
@@ -37,6 +39,8 @@ def summary(error: Event | None, judged: Sequence[Cause], report: Report | None)
             return "This is only an echo: the first error is not in this text."
         if fault := job_fault(error):
             return f"This is a known error of the job itself: {fault.what}."
+        if shape and shape.kind == "own":
+            return _of_own_module(shape)
         return "envaudit does not know this error, and cannot say whether the install is the cause."
     left = [each for each in judged if each.status != "ruled-out"]
     if report is None:
@@ -54,6 +58,25 @@ def summary(error: Event | None, judged: Sequence[Cause], report: Report | None)
     if report.verdict == "unknown" or all(each.status == "undecided" for each in left):
         return "A known cause in the job may fit, but too little is known to clear the install."
     return "The install is not the cause."
+
+
+def _of_own_module(shape: ErrorShape) -> str:
+    top = shape.subject.partition(".")[0]
+    if shape.place:
+        hides = f", and hides any installed {shape.provider}" if shape.provider else ""
+        return f"{without_secrets(shape.place)} is no part of an installed package{hides}."
+    if shape.provider:
+        return f"{top} may be a module of the job's own or the package {shape.provider}: the text does not show which."
+    return f"{shape.subject} is of no package that envaudit knows, and may be the job's own."
+
+
+def _steps_for_own_module(shape: ErrorShape) -> Iterator[str]:
+    if "circular import" in shape.text and not shape.provider:
+        yield "Two of its modules import each other: move one of the imports into the function that needs it."
+    if shape.provider or "consider renaming" in shape.text or "is not a package" in shape.text:
+        yield "If a file or a folder of the job has the name of an installed module, rename it: one hides the other."
+    if not shape.place:
+        yield "If it is the job's, check the working folder and PYTHONPATH. If not, give the whole traceback."
 
 
 def _if_assumed(left: Sequence[Cause]) -> str:
@@ -83,13 +106,17 @@ def _errors_in(report: Report) -> list[str]:
     return list(dict.fromkeys(each.rule for each in (*report.findings, *report.ignored) if each.severity == "error"))
 
 
-def next_steps(error: Event | None, judged: Sequence[Cause], report: Report | None) -> Iterator[str]:
+def next_steps(
+    error: Event | None, judged: Sequence[Cause], report: Report | None, shape: ErrorShape | None
+) -> Iterator[str]:
     if error is None:
         return
     assumed = _is_assumed(report)
     if error.survived and not job_fault(error):
         yield "The job went on after this, and the log shows no fatal error: check that the log is complete."
-    if not judged:
+    if not judged and shape and shape.kind == "own":
+        yield from _steps_for_own_module(shape)
+    elif not judged:
         yield from _steps_without_a_cause(error, report)
     elif report is None:
         if not all(map(_is_in_the_job, judged)):

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from envaudit.explain.candidates import Candidate
-from envaudit.knowledge.entries import Entry, Fit
+from envaudit.knowledge.entries import Entry, Fit, SafePattern
 from envaudit.model.explanation import Status
 from envaudit.rules.case import Case
 from envaudit.rules.common.entries import applies, is_triggered, summary_of
 from envaudit.rules.engine import judge, unread
-from envaudit.rules.rule import Hit, Rule
+from envaudit.rules.rule import Diagnosis, Hit, Rule
 
 
 class Verification(NamedTuple):
@@ -28,8 +28,26 @@ class _UsingEverything(Case):
 
 def verify(candidate: Candidate, case: Case, error: str) -> Verification:
     if isinstance(candidate, Rule):
-        return _on_rule(candidate, _UsingEverything(case.env, case.knowledge, case.workload, case.expect_gpus), error)
+        return _on_rule(candidate, _using_everything(case), error)
     return _on_entry(candidate, case)
+
+
+def verify_diagnosis(rule: Rule, diagnosis: Diagnosis, case: Case | None, error: str) -> Verification:
+    """Such a rule covers many faults, so only a hit that predicts this error bears on it."""
+    for hit in judge(rule, _using_everything(case)).hits if case else ():
+        if _predicts(hit, error):
+            return Verification("ruled-in", tuple(hit.evidence), hit)
+    if case and diagnosis.status == "ruled-out" and unread(case):
+        return _undecided(unread(case))
+    return Verification(diagnosis.status, tuple(diagnosis.evidence))
+
+
+def _using_everything(case: Case) -> Case:
+    return _UsingEverything(case.env, case.knowledge, case.workload, case.expect_gpus)
+
+
+def _predicts(hit: Hit, error: str) -> bool:
+    return any(SafePattern(each.regex).search(error) for each in hit.predicts or ())
 
 
 def _on_rule(rule: Rule, case: Case, error: str) -> Verification:
@@ -40,7 +58,7 @@ def _on_rule(rule: Rule, case: Case, error: str) -> Verification:
         no_torch = Verification("undecided", ("this environment has no torch: name the job's with --python",))
         return no_torch if case.is_absent("torch") else _undecided(answer.lacking())
     fitting = [each for each in answer.hits if _concerns(each, error)]
-    hit = (fitting or answer.hits)[0]
+    hit = max(fitting or answer.hits, key=lambda each: _predicts(each, error))
     return Verification("ruled-in" if fitting else "possible", (hit.summary, *hit.evidence), hit)
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from envaudit.job.reachability import Reachability
 from envaudit.job.values import MAX_STEPS, Block, Call, Definition, Derived, Parameter, Value
-from envaudit.knowledge.features import Argument, Sign, load_features
+from envaudit.knowledge.features import Argument, Sign, call_signs, load_features
 from envaudit.knowledge.import_names import packages_used_by
 from envaudit.model.location import Location
 
@@ -50,7 +50,7 @@ class FeatureUses:
         self._watched = frozenset(watched)
         self._cache: dict[str, list[Sign]] = {}
         self._candidates: list[tuple[Call, list[Sign]]] = []
-        for sign in self.features.signs:
+        for sign in (*self.features.signs, *call_signs(watched)):
             for name in sign.calls:
                 self._by_name[name].append(sign)
             for name in sign.sets:
@@ -138,6 +138,8 @@ class FeatureUses:
         for call, signs in self._candidates:
             for sign in signs:
                 holds = _holds(sign, call, reachability)
+                if holds and not sign.inherited and not isinstance(call.callee, str):
+                    holds = None
                 for feature in sign.shows if holds is not False else ():
                     self.seen[feature].append(FeatureUse(call.block, call.line, sign.certain and bool(holds)))
 
@@ -196,6 +198,8 @@ def passes(test: Argument, value: Value, reachability: Reachability, steps: int 
     """Whether an argument passes a test, in some call that is certain to be made."""
     if value is _NOT_PASSED:
         return False
+    if test.any_value:
+        return True
     if test.inside and isinstance(value, Call):
         value = value.keywords.get(test.inside)
     if isinstance(value, ast.Constant):

@@ -1,6 +1,7 @@
 """The features that a job may use, and the signs by which they show in its code. The data is `features.json`."""
 
 import json
+import re
 from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ class Argument(NamedTuple):
     below: float | None = None
     inside: str | None = None
     """Where the argument is a settings object: the keyword of its constructor that is tested."""
+    any_value: bool = False
+    """It is enough that the argument is passed."""
 
     def accepts(self, value: object) -> bool:
         if isinstance(value, (int, float)):
@@ -43,6 +46,8 @@ class Sign(NamedTuple):
     unless: tuple[Argument, ...] = ()
     certain: bool = True
     """False for what is as often done on the CPU."""
+    inherited: bool = True
+    """False where a subclass may override what fails, so that making one shows it only as possible."""
     like: str = ""
     """A pattern for more calls, where there are too many to list."""
 
@@ -79,6 +84,16 @@ def load_features() -> Features:
     return Features(stored["features"], tuple(map(_sign, stored["signs"])), stored["always_judged"])
 
 
+def call_signs(watched: Collection[str]) -> list[Sign]:
+    """For the names that only a call shows: `trl.SFTTrainer()`, `trl.SFTTrainer(packing=)`, `openai.OpenAI(no key)`."""
+    signs = []
+    for call in filter(None, (re.fullmatch(r"(.+)\((?:(\w+)=|no (\w+))?\)", name) for name in watched)):
+        when = Argument((call[2],), any_value=True) if call[2] else None
+        unless = (Argument((call[3], "*"), any_value=True),) if call[3] else ()
+        signs.append(Sign((call[0],), calls=(call[1],), when=when, unless=unless, inherited=False))
+    return signs
+
+
 def meant_by(typed: str, watched: Collection[str]) -> list[str]:
     """The features, packages and watched names that a word after `--uses` stands for.
 
@@ -96,7 +111,7 @@ def meant_by(typed: str, watched: Collection[str]) -> list[str]:
                 shown.setdefault(spelling, set(sign.shows))
     whole = [shows for spelling, shows in shown.items() if f"-{normalise(spelling)}-".endswith(parts)]
     agreed = set.intersection(*(whole or shown.values())) if shown else set()
-    agreed |= {name for name in watched if f"{typed}.".startswith(f"{name}.")}
+    agreed |= {name for name in watched if f"{typed}.".startswith(f"{name.removesuffix('()')}.")}
     return sorted(agreed) or [normalise(typed)]
 
 

@@ -1,8 +1,12 @@
-"""NVIDIA's library wheels, each under the short name that cuda-toolkit's extras give it: `cudart`, `cublas`."""
+"""NVIDIA's library wheels, each under the short name that cuda-toolkit's extras give it: `cudart`, `cublas`.
+
+Also the libraries that wheels expect of the system, from `matrices/system_libraries.csv`.
+"""
 
 import re
 from collections.abc import Iterable
 
+from envaudit.knowledge.data import data_folder, read_rows
 from envaudit.model.versions import requirement_name
 
 _WHEEL_STEMS = {"cudart": "cuda-runtime", "cupti": "cuda-cupti", "nvrtc": "cuda-nvrtc"}
@@ -27,3 +31,9 @@ def required_libraries(requirements: Iterable[str]) -> tuple[str, ...]:
         elif extras := re.match(r"cuda[-_]toolkit *\[([^]]*)", requirement):
             found.update(re.findall(r"[\w-]+", extras[1]))
     return tuple(sorted(found))
+
+
+def system_library(name: str) -> str | None:
+    """The Debian package that holds a library, which may be named without its number."""
+    rows = read_rows(data_folder() / "system_libraries.csv")
+    return next((row["debian_package"] for row in rows if f"{row['library']}.".startswith(f"{name}.")), None)

@@ -27,7 +27,7 @@ class Family(NamedTuple):
     probe: Trial | None = None
 
 
-KNOWN = "known"
+KNOWN, PACKAGES = "known", "package"
 FAMILIES = {
     "driver": Family(("torch", "release", "driver")),
     "gpu": Family(),
@@ -39,7 +39,7 @@ FAMILIES = {
     "libraries": Family(probe=IMPORT_TORCH),
     "extension": Family(("torch", "release", "rebuild"), IMPORT_PACKAGE),
     "toolkit": Family(("torch", "release", "toolkit")),
-    "package": Family(("release",)),
+    PACKAGES: Family(("release",)),
     "host": Family(),
     "input": Family(),
     KNOWN: Family(),

@@ -4,7 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from inspect import cleandoc
 from typing import Literal, NamedTuple
 
+from envaudit.knowledge import Knowledge
 from envaudit.knowledge.facts import PACKAGE
+from envaudit.model.error_shape import ErrorShape
+from envaudit.model.explanation import Status
 from envaudit.model.findings import Prediction, Repair, Severity
 from envaudit.model.location import Location
 from envaudit.rules.case import Case
@@ -60,6 +63,22 @@ class Needs(NamedTuple):
     """Whether a report says so. Otherwise it only keeps `explain` from ruling the fault out."""
 
 
+class Diagnosis(NamedTuple):
+    """What a rule makes of an error that it knows by its shape, where none of its hits predicts that error."""
+
+    title: str
+    remedy: str
+    why: str = ""
+    """The rule's, unless given."""
+    status: Status = "possible"
+    evidence: Sequence[str] = ()
+    affects: Sequence[str] = ()
+    sources: Sequence[str] = ()
+    specific: bool = False
+    """It rests on this very text, and not only on its shape."""
+
+
+Diagnose = Callable[[ErrorShape, Knowledge, Case | None], Diagnosis | None]
 Outcomes = Iterator[Hit | Needs]
 Test = Callable[[Case], Outcomes]
 
@@ -83,6 +102,8 @@ class Rule(NamedTuple):
     decisive: bool
     """Whether the verdict is `unknown` while this stays undecided."""
     test: Test
+    diagnose: Diagnose | None = None
+    """For errors that are too many to list as symptoms. Its `Case` is the environment, where one was given."""
 
     @property
     def why(self) -> str:
@@ -115,10 +136,11 @@ def rule(
     probe: Trial | None = None,
     repaired_by: Sequence[Means] | None = None,
     decisive: bool = False,
+    diagnose: Diagnose | None = None,
 ) -> Callable[[Test], Rule]:
     """Make a rule of a test. The test's docstring tells users why the fault happens."""
     family = FAMILIES[family_of(id)]
     means = family.repaired_by if repaired_by is None else repaired_by
     return lambda test: Rule(
-        id, title, remedy, symptoms, sources, needs, only_if, probe or family.probe, means, decisive, test
+        id, title, remedy, symptoms, sources, needs, only_if, probe or family.probe, means, decisive, test, diagnose
     )

@@ -90,6 +90,7 @@ def test_triggers_name_features_that_exist():
     conditions = [each for entry in ENTRIES.values() for one in entry.affects for group in one for each in group]
     packages = {each.component for each in conditions if components.is_package(each.component)}
     packages |= {"accelerate", "diffusers", "faster-whisper", "jax", "transformer-engine", "whisperx"}
+    packages |= {"hydra-core", "sglang", "torchrec"}
     names = {name for entry in ENTRIES.values() for group in entry.uses for name in group if "." not in name}
     assert names <= packages | set(load_features().meanings)
 

@@ -8,7 +8,7 @@ import pytest
 from envaudit import api
 from envaudit.explain import explain
 from envaudit.model.findings import RANK
-from tests.support import FIXTURES, environment
+from tests.support import FIXTURES, SHARED, environment, needs_shared
 
 KNOWLEDGE = api.load_knowledge()
 
@@ -44,3 +44,30 @@ def test_what_trained_raises_no_alarm(case):
         return "warning" if family(finding) in case.get("really_broken", []) else "note"
 
     assert [each.rule for each in findings(case) if RANK[each.severity] > RANK[allowed(each)]] == []
+
+
+def wider_cases(name):
+    """The newer reports of packages against each other, and of compiled files."""
+    cases = map(json.loads, (SHARED / "cases" / "wider" / f"{name}.jsonl").read_text(encoding="utf-8").splitlines())
+    chosen = [case for case in cases if case["kind"] in ("packages", "binaries")]
+    assert chosen
+    return chosen
+
+
+@needs_shared
+def test_newer_reports_are_caught_and_predicted():
+    def holds(case):
+        uses = [word for word in case.get("args", []) if word != "--uses"]
+        severe = [each for each in findings({**case, "uses": uses}) if RANK[each.severity] >= RANK[case["at_least"]]]
+        patterns = [text.regex for each in severe if family(each) in case["families"] for text in each.predicts]
+        return any(re.search(pattern, case["symptom"], re.IGNORECASE) for pattern in patterns)
+
+    assert [case["id"] for case in wider_cases("broken") if not holds(case)] == []
+
+
+@needs_shared
+def test_newer_errors_are_explained():
+    def holds(case):
+        return any(family(each) in case["families"] for each in explain(case["symptom"], KNOWLEDGE).causes[:2])
+
+    assert [case["id"] for case in wider_cases("errors") if not holds(case)] == []

@@ -10,12 +10,22 @@ from envaudit.rules.common.load_faults import XFORMERS
 from envaudit.rules.rule import Hit
 
 PYG = "https://github.com/rusty1s/pytorch_scatter/issues/414"
+_TORCH_TAGS = (
+    r"(?:torch|(?<![g-z])pt)([12])\.([0-9]{1,2})",  # +cu12torch2.4cxx11abiFALSE, +fd27788pt2.5.1cu124
+    r"(?<![a-z])pt([12])([0-9]{1,2})(?![0-9])",  # +pt21cu118, as PyG writes it
+    r"torch([12])([0-9]{1,2})[0-9](?=cu|cpu)",  # +torch250cu124, as NATTEN does
+)
 
 
 def tagged_torch(version: str) -> Series | None:
-    """`+cu12torch2.4cxx11abiFALSE` as flash-attn writes it, or `+pt21cu118` as PyG does."""
-    match = re.search(r"torch([12])\.([0-9]{1,2})|(?<![a-z])pt([12])([0-9]{1,2})(?![0-9])", local_tag(version))
-    return (int(match[1] or match[3]), int(match[2] or match[4])) if match else None
+    tag = local_tag(version)
+    match = next(filter(None, (re.search(each, tag) for each in _TORCH_TAGS)), None)
+    return (int(match[1]), int(match[2])) if match else None
+
+
+def serves_later_torch(version: str) -> bool:
+    """A build for torch's stable ABI says so: `+cu130torch2.9.0andhigher`."""
+    return "andhigher" in local_tag(version)
 
 
 def extension_hit(

@@ -3,7 +3,7 @@ from envaudit.model.versions import dotted
 from envaudit.rules.case import Case
 from envaudit.rules.common.load_faults import XFORMERS
 from envaudit.rules.common.pairing import NO_DLL_FOR_MODULE, NO_DLL_PROCEDURE, Agreement, pairing, undefined_symbol
-from envaudit.rules.extension.common import PYG, extension_hit, extensions, tagged_torch
+from envaudit.rules.extension.common import PYG, extension_hit, extensions, serves_later_torch, tagged_torch
 from envaudit.rules.rule import Outcomes, rule
 
 
@@ -24,7 +24,11 @@ def other_torch(case: Case) -> Outcomes:
     """A compiled extension calls torch's C++ interface, which changes with every minor release."""
     for package in extensions(case) if case.torch else ():
         tagged, found = tagged_torch(case.env.packages[package]), pairing(case, package)
-        if tagged and tagged != case.torch[:2]:
+        if tagged and serves_later_torch(case.env.packages[package]):
+            if tagged <= case.torch[:2]:
+                continue
+            wants, certain = f"torch {dotted(tagged)} or newer", False
+        elif tagged and tagged != case.torch[:2]:
             wants, certain = f"torch {dotted(tagged)}", False  # such a build often loads with the next series too
         elif found and found.fit in (Agreement.DOUBTFUL, Agreement.OTHER_SERIES):
             wants, certain = found.wants, found.fit == Agreement.OTHER_SERIES

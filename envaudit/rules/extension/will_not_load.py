@@ -1,5 +1,6 @@
 from envaudit.model.findings import Prediction
 from envaudit.rules.case import Case
+from envaudit.rules.common.diagnoses import unloadable_module
 from envaudit.rules.common.load_faults import LD_SO, NO_BITSANDBYTES, failures, package_hit
 from envaudit.rules.rule import Outcomes, rule
 
@@ -18,6 +19,7 @@ from envaudit.rules.rule import Outcomes, rule
         NO_BITSANDBYTES,
     ],
     sources=["https://github.com/Dao-AILab/flash-attention/issues/931", LD_SO],
+    diagnose=unloadable_module,
 )
 def will_not_load(case: Case) -> Outcomes:
     """A compiled extension binds to the very functions of the torch that it was built against. This holds for any

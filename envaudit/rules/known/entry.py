@@ -1,4 +1,5 @@
 from envaudit.knowledge.entries import Entry, Fit, Match, components, match, match_affects, symptoms_in
+from envaudit.knowledge.import_names import packages_used_by
 from envaudit.model.findings import RANK, Severity
 from envaudit.model.snapshot import DECLARING_SOURCES
 from envaudit.rules.case import Case
@@ -103,9 +104,18 @@ def _on_versions_alone(entry: Entry, matched: Match) -> Severity:
     return "note" if entry.severity == "note" or (entry.severity == "warning" and matched.near) else "warning"
 
 
+def _may_make_the_call(entry: Entry, case: Case) -> bool:
+    """The job is said to use the package whose call is the trigger, and its code was not read."""
+    if case.workload.files_read or not case.workload.uses:
+        return False
+    return any(case.uses(*packages_used_by(name)) for name in entry.watched if name.endswith(")"))
+
+
 def _hit(entry: Entry, matched: Match, case: Case, crowded_out: bool) -> Hit:
     triggered, when_used = is_triggered(entry, case), _when_used(entry, matched, case)
     severity = when_used if triggered else _on_versions_alone(entry, matched)
+    if severity == "note" and when_used != "note" and _may_make_the_call(entry, case):
+        severity = "warning"
     names = [name for group in entry.uses for name in group]
     seen = [name for name in names if case.uses(name)] if triggered else []
     # The audit raises a hit when any one feature is used, which suits only a trigger of one group.

@@ -3,6 +3,7 @@ from envaudit.knowledge.libraries import wheel_names
 from envaudit.model.findings import Prediction, Repair
 from envaudit.model.snapshot import DECLARING_SOURCES
 from envaudit.rules.case import Case
+from envaudit.rules.common.diagnoses import missing_library
 from envaudit.rules.common.load_faults import LD_SO, NO_BUILTINS, NOT_IN_WHEELS, failure_hit, failures, library_at_fault
 from envaudit.rules.libraries.common import NVIDIA_LIBRARY, judged_by_wheels, pinned_nccl, stated_libraries
 from envaudit.rules.rule import Hit, Needs, Outcomes, pytorch_file, rule
@@ -70,6 +71,7 @@ def _cannot_open(name: str) -> Prediction:
         NO_BUILTINS,
     ],
     sources=[pytorch_file("torch/__init__.py"), LD_SO],
+    diagnose=missing_library,
 )
 def missing(case: Case) -> Outcomes:
     """torch's wheels take their CUDA libraries from other wheels. Those are lost by `pip install --no-deps`, by

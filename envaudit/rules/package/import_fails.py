@@ -3,6 +3,7 @@ import re
 from envaudit.model.findings import Prediction
 from envaudit.model.imports import UNKNOWN_TEXT, ImportFailure
 from envaudit.rules.case import Case
+from envaudit.rules.common.diagnoses import failed_import
 from envaudit.rules.rule import Hit, Needs, Outcomes, rule
 
 _MATCHED = 120
@@ -16,6 +17,7 @@ _STEPS_SHOWN = 8
     needs=[],
     remedy="Move one of the two packages to a release that fits the other.",
     sources=["https://docs.python.org/3/reference/import.html"],
+    diagnose=failed_import,
 )
 def import_fails(case: Case) -> Outcomes:
     """Packages import each other's names and test each other's versions. An upgrade of one can remove what another

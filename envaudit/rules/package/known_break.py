@@ -6,6 +6,7 @@ from envaudit.model.findings import Repair
 from envaudit.model.location import Location
 from envaudit.model.versions import numbers
 from envaudit.rules.case import Case
+from envaudit.rules.common.diagnoses import mined_break
 from envaudit.rules.rule import Hit, Outcomes, rule
 
 
@@ -15,6 +16,7 @@ from envaudit.rules.rule import Hit, Outcomes, rule
     needs=[],
     remedy="Move one of the two to a release that fits the other.",
     sources=["https://pypi.org/"],
+    diagnose=mined_break,
 )
 def known_break(case: Case) -> Outcomes:
     """One package asks another for a name that it has lost or not yet gained, or refuses its version. These releases

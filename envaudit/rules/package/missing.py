@@ -2,6 +2,7 @@ from collections.abc import Sequence
 
 from envaudit.model.findings import Prediction, Repair
 from envaudit.rules.case import Case
+from envaudit.rules.common.diagnoses import missing_package
 from envaudit.rules.common.integrity import missing_module
 from envaudit.rules.common.missing_packages import Lack, lacks
 from envaudit.rules.rule import Hit, Outcomes, rule
@@ -15,6 +16,7 @@ _DOUBT = "that script may not be the job, or may first change the search path or
     needs=[],
     remedy="Install it, or name the job's environment with --python.",
     sources=["https://packaging.python.org/en/latest/discussions/distribution-package-vs-import-package/"],
+    diagnose=missing_package,
 )
 def missing(case: Case) -> Outcomes:
     """The job imports it outside any `try`, or `--uses` names it, and the installed files or a complete list of
