@@ -15,6 +15,7 @@ from envaudit.rules.rule import Diagnosis
 
 _PAIRS_SHOWN = 6
 _COMPILED_PART = r".*\.(_C\w*|_ext|\w+_cuda)"
+_DRIFT = "Packages gain and lose names from release to release, and their declared requirements seldom keep up."
 _FOLLOW = "`envaudit check --code` on the job follows its imports, and `envaudit fix` then prints the change."
 _FIX = "Given the environment, `envaudit fix` prints the smallest change."
 _PROBE = "`envaudit check --probe --code` on the job tries its imports."
@@ -35,14 +36,14 @@ def failed_import(shape: ErrorShape, _: Knowledge, case: Case | None) -> Diagnos
         remedy = "Read the first error in the traceback, and move one of the last two packages before it."
         if shape.importer and not re.search("Failed to import|Could not import module", shape.text):
             remedy = f"Move {' or '.join(pair)} to a release that fits the rest of the install."
-        return Diagnosis(title, f"{remedy} {_FOLLOW}", status=status, evidence=evidence)
+        return Diagnosis(title, f"{remedy} {_FOLLOW}", _DRIFT, status, evidence)
     if shape.importer == shape.provider:
         title = f"{provider} lacks its own {shape.subject}"
     elif asker or shape.by_job:
         title = f"{asker or 'The job'} asks for {shape.subject}, which {provider} lacks"
     else:
         title = f"Some code asks for {shape.subject}, which {provider} lacks"
-    return Diagnosis(title, _remedy_for_name(shape), status=status, evidence=evidence)
+    return Diagnosis(title, _remedy_for_name(shape), _DRIFT, status, evidence)
 
 
 def _remedy_for_name(shape: ErrorShape) -> str:
@@ -67,7 +68,11 @@ def _refused_version(shape: ErrorShape, case: Case | None) -> Diagnosis:
     asker = _named(shape.importer, case) or ("The job" if shape.by_job else "A package")
     title = f"{asker} needs {provider}{wanted}" if wanted else f"{asker} needs another release of {provider}"
     remedy = f"Install {provider}{wanted}" if wanted else f"Install the {provider} that the message asks for"
-    diagnosis = Diagnosis(title, f"{remedy}, or a release of {shape.importer or 'the package'} that accepts this one.")
+    diagnosis = Diagnosis(
+        title,
+        f"{remedy}, or a release of {shape.importer or 'the package'} that accepts this one.",
+        "It tests the other's version itself, so pip may have allowed the pair.",
+    )
     if case is None:
         return diagnosis
     status, evidence = _presence([shape.importer] if shape.importer else [], case)
@@ -134,7 +139,9 @@ def missing_package(shape: ErrorShape, _: Knowledge, case: Case | None) -> Diagn
     is_safe = bool(rows and rows[0].to_install)
     remedy = f"Install {package}" if is_safe else f"Install {package} as its own project says to"
     diagnosis = Diagnosis(
-        f"{asker} needs {package}, which is not installed", f"{remedy}, for the interpreter that runs the job."
+        f"{asker} needs {package}, which is not installed",
+        f"{remedy}, for the interpreter that runs the job.",
+        "It was never installed, is only in another's extra, or was installed for another interpreter.",
     )
     if case is None:
         return diagnosis
@@ -188,7 +195,8 @@ def unloadable_module(shape: ErrorShape, _: Knowledge, case: Case | None) -> Dia
 def _named(package: str | None, case: Case | None) -> str:
     if package == PYTHON:
         return f"Python {case.env.python.version}" if case and case.env.python.version else "this Python"
-    return " ".join(filter(None, [package, case and _packages(case).get(package or "")]))
+    version = _packages(case).get(package or "", "") if case else ""
+    return f"{package or ''} {version}".strip()
 
 
 def _presence(packages: list[str], case: Case | None) -> tuple[Status, list[str]]:
