@@ -381,7 +381,8 @@ def test_every_feature_has_a_sign_and_a_test():
 
 def test_every_name_that_an_entry_watches_can_be_seen(tmp_path):
     watched = {name for entry in load_knowledge().entries for name in entry.watched}
-    calls = [f"thing{name}()" if name[0] == "." else f"import {name.split('.')[0]}\n{name}()" for name in watched]
+    made = [name.replace("=)", "=1)") if "=" in name else f"{name.partition('(')[0]}()" for name in watched]
+    calls = [f"thing{call}" if call[0] == "." else f"import {call.split('.')[0]}\n{call}" for call in made]
     write(tmp_path, {"job.py": "\n".join(calls)})
     assert watched <= set(read_code([tmp_path], watched).workload.uses)
 

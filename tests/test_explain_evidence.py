@@ -85,7 +85,7 @@ def test_a_fault_of_the_machine_is_not_put_down_to_the_job():
 @pytest.mark.parametrize(
     "text",
     [
-        "ImportError: cannot import name 'Whatever' from 'transformers'",
+        "TypeError: fit() got an unexpected keyword argument 'whatever'",
         "KeyError: 'qwen9'",
         "RuntimeError: CUDA error: something new",
         "RuntimeError: Unexpected result from the driver: out of memory",
