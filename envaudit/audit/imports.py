@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from functools import reduce
 
 from envaudit.knowledge.entries.patterns import SafePattern
+from envaudit.knowledge.import_names import import_name
 from envaudit.model.findings import RANK
 from envaudit.model.imports import ImportFailure, Imports
+from envaudit.model.workload import Workload
 from envaudit.rules.case import Case
 from envaudit.rules.common.probe import is_of_another_host
 from envaudit.rules.rule import Hit, Rule
@@ -32,13 +34,25 @@ def _by_reach(hit: Hit, imports: Imports, case: Case) -> Hit:
         return hit._replace(severity="note", evidence=evidence, features=(), repairs=(), cause=None, probe="refuted")
     if not hit.certain or hit.severity == "error" or case.uses(*hit.features):
         return hit
-    # Where the imports were followed, they tell which of two distributions of one module is the one that loads.
-    if used := [name for name in stopped if case.uses(name) and ("." in name or not imports.reached)]:
+    if used := [name for name in stopped if case.uses(name) and not _is_overwritten(name, imports)]:
         return hit._replace(features=used)
-    if reached := [name for name in stopped if name in imports.reached]:
+    if (reached := [name for name in stopped if name in imports.reached]) and _are_of(imports, case.workload):
         evidence = [*hit.evidence, f"the job's imports lead to {', '.join(reached)}"]
         return hit._replace(severity="error", evidence=evidence, features=(), minor=False)
     return hit
+
+
+def _is_overwritten(name: str, imports: Imports) -> bool:
+    """Several distributions install `cv2`, and the files tell whose the job gets."""
+    others = (each for each in imports.made if each.package and each.package != name)
+    return any((row := import_name(each.module)) and name in row.distributions for each in others)
+
+
+def _are_of(imports: Imports, workload: Workload) -> bool:
+    """A saved snapshot may hold the imports of another job than the one that `--code` now names."""
+    known = {name.partition(".")[0] for name in (*workload.uses, *workload.possible, *workload.imports)}
+    stated = (each for each in imports.made if each.certain and each.location and ";" not in each.statement)
+    return not workload.files_read or all(known & {each.module.partition(".")[0], each.package} for each in stated)
 
 
 def _confirmed(hits: list[Hit], failure: ImportFailure) -> list[Hit]:

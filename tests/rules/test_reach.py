@@ -7,7 +7,8 @@ import pytest
 from envaudit.audit import audit
 from envaudit.job.workload import read_job
 from envaudit.knowledge import load_knowledge
-from envaudit.model.imports import Imports
+from envaudit.model.imports import Imports, JobImport
+from envaudit.model.location import Location
 from envaudit.model.snapshot import Distribution
 from tests.support import environment, found
 
@@ -18,10 +19,10 @@ OLD = {"numpy": "2.0.2", "pandas": "2.2.1", "scipy": "1.12.0", "h5py": "3.11.0"}
 
 @pytest.fixture
 def severity(tmp_path):
-    def judge(rule, packages, code="", reached=(), torch="2.7.1", **facts):
+    def judge(rule, packages, code="", reached=(), torch="2.7.1", made=(), **facts):
         (tmp_path / "train.py").write_text(code)
         env = environment(host={"os": "linux"}, torch={"version": torch}, packages=packages)
-        env = replace(env, imports=Imports(reached=reached), **facts)
+        env = replace(env, imports=Imports(made, reached=reached), **facts)
         return found(audit(env, KNOWLEDGE, read_job([], [tmp_path / "train.py"], KNOWLEDGE).workload), rule).severity
 
     return judge
@@ -40,6 +41,19 @@ def severity(tmp_path):
 )
 def test_a_package_built_for_numpy_1(severity, code, reached, expected):
     assert severity(FOR_NUMPY_1, OLD, code, reached) == expected
+
+
+@pytest.mark.parametrize(("code", "expected"), [("import torch, datasets", "error"), ("import torch", "warning")])
+def test_what_another_job_reached_does_not_count(severity, code, expected):
+    made = tuple(JobImport(f"import {name}", name, name, Location("train.py", 1)) for name in ("torch", "datasets"))
+    assert severity(FOR_NUMPY_1, OLD, code, ("pandas",), made=made) == expected
+
+
+@pytest.mark.parametrize(("owner", "expected"), [("opencv-python", "error"), ("opencv-python-headless", "warning")])
+def test_of_two_distributions_of_a_module_the_one_on_disk_counts(severity, owner, expected):
+    packages = {"numpy": "2.0.2", "opencv-python": "4.9.0.80", "opencv-python-headless": "4.11.0.86"}
+    made = (JobImport("import cv2", "cv2", owner),)
+    assert severity(FOR_NUMPY_1, packages, "import cv2", (owner,), made=made) == expected
 
 
 def test_conda_may_have_built_it_again(severity):
