@@ -94,6 +94,8 @@ class Importing(Statements, ABC):
             return self._find_submodule(name, self.loaded.get(above))
         found = self.install.find(name)
         if found and self.install.is_standard(found):
+            if name == "distutils" and "setuptools" in self.install.env.packages:  # which puts its own in place
+                return UNKNOWN
             return Module(name, found, PYTHON)
         if not found and self.install.may_be_built_in(name):
             return Module(name, None, PYTHON)

@@ -159,7 +159,7 @@ class Statements(Expressions, ABC):
         if self.handling and self.handling[-1].error is error:
             raise self.handling[-1]
         wraps = bool(self.handling) and self.handling[-1].about_install
-        said = ImportError in lineage_of(error.of) or _ABOUT_INSTALL.search(text_of(self, error))
+        said = ImportError in lineage_of(error.of) or _ABOUT_INSTALL.search(re.sub(r"/\S+", "", text_of(self, error)))
         raise self.raised(error, about_install=wraps or bool(said))
 
     def _try(self, node: ast.Try, frame: Frame) -> Jump:
