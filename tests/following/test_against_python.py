@@ -250,6 +250,10 @@ WORKING = {
         {**USES_NEW, DEP: "import sys\nclass M:\n    new = 1\nsys.modules[__name__] = M()"},
         "import app",
     ),
+    "a package that stands for another": (
+        {APP: "import sys, dep\nsys.modules[__name__] = dep", "dep/sub.py": ""},
+        "import app.sub",
+    ),
     "vendored": (
         {APP: "import sys\nsys.path.append(__path__[0] + '/vendor')\nimport inner", "app/vendor/inner.py": ""},
         "import app",

@@ -118,6 +118,17 @@ def test_a_self_contained_distribution_is_followed_only_once_a_requirement_is_un
     assert [each.error for each in install.follow().failures] == [ERROR]
 
 
+def test_its_part_that_serves_an_optional_package_is_followed(tmp_path):
+    install = Venv(tmp_path, {}, "import sympy.plots")
+    files = {
+        "sympy/__init__.py": "",
+        "sympy/plots/__init__.py": "import dep\nfrom . import a",
+        "sympy/plots/a.py": "from dep import new",
+    }
+    install.tree.install("sympy", "1.0", files, site=install.site_inside)
+    assert [each.error for each in install.follow().failures] == [ERROR]
+
+
 def test_the_python_interface_takes_a_job_or_its_parts(tmp_path):
     install = Venv(tmp_path, BROKEN)
     job = api.read_job(code=install.script)

@@ -7,6 +7,7 @@ from envaudit.job.imports.effects import sets_any_attribute, sets_attribute
 from envaudit.job.imports.importing import PYTHON, Importing
 from envaudit.job.imports.operations import text_of
 from envaudit.job.imports.values import Class, Lack, Module, Place, Raised
+from envaudit.knowledge.import_names import import_name
 from envaudit.machine.paths import text_of as read_text
 from envaudit.model.imports import ImportFailure, JobImport
 from envaudit.model.location import Location
@@ -25,6 +26,10 @@ def failure_of(state: Importing, raised: Raised, at: JobImport) -> ImportFailure
         return None
     places = [each for each in root.stack if not each.module.own]
     importer, provider = _at_odds(state, root, places)
+    if importer and provider in (importer, None):  # it fell over itself, most likely for what it requires and lacks
+        loaded = {each.package for each in state.loaded.values()}
+        suspects = [name for each in state.install.unmet(importer) if (name := normalise(each.name)) in loaded]
+        provider = suspects[0] if len(suspects) == 1 else provider
     missing = provider is not None and provider != PYTHON and provider not in state.install.env.packages
     unmet = [each for each in state.install.unmet(importer) if normalise(each.name) == provider] if importer else []
     return ImportFailure(
@@ -97,8 +102,11 @@ def _at_odds(state: Importing, root: Raised, places: list[Place]) -> tuple[str |
 def _provider(state: Importing, lack: Lack, importer: str | None) -> str | None:
     if lack.holder and lack.holder.package:
         return lack.holder.package
-    name = normalise(re.split(r"[^\w.-]", lack.module.removeprefix("The '"))[0].partition(".")[0])
-    return name if importer else lack.module
+    if row := import_name(lack.module):
+        if installed := [each for each in row.distributions if each in state.install.env.packages]:
+            return installed[0]
+        return row.distributions[0] if importer else lack.module
+    return normalise(lack.module.partition(".")[0]) if importer else lack.module
 
 
 def _source_of(state: Importing, lack: Lack) -> str | None:

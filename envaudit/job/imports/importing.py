@@ -1,6 +1,8 @@
 """Python's import system: finding and loading modules, and looking up their names."""
 
 import ast
+import re
+import sys
 from abc import ABC
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -29,6 +31,7 @@ from envaudit.job.imports.values import (
 )
 from envaudit.job.parsing import UnreadableCode
 from envaudit.knowledge.data import read_lines
+from envaudit.knowledge.import_names import packages_used_by
 from envaudit.knowledge.packages import comes_with_torch
 from envaudit.machine.software.imports import Found, PathFinder
 from envaudit.model.versions import normalise
@@ -53,6 +56,7 @@ class Importing(Statements, ABC):
         self.own_finder = PathFinder(LiveFileSystem())
         self.own_folders: list[str] = []
         self._self_contained = frozenset(read_lines("self_contained.txt"))
+        self._skimming = False
         self._skims: dict[str | None, bool] = {PYTHON: True}
 
     def import_module(self, name: str) -> Value:
@@ -104,7 +108,7 @@ class Importing(Statements, ABC):
             found and own.is_namespace
         ):  # whether it hides an installed one turns on how the job is started
             return UNKNOWN if found and not self.frames[-1].module.own else Module(name, own, own=True)
-        if found and (not found.is_namespace or not self._is_hooked(name)):
+        if found and not (found.is_namespace and any(hook.own for hook, _ in self.hooks)):
             return Module(name, found, self.install.owner(found))
         return UNKNOWN if self._is_hooked(name) or not self.install.is_complete else None
 
@@ -117,7 +121,9 @@ class Importing(Statements, ABC):
         top = self.loaded.get(name.partition(".")[0], parent)
         self._skim(parent)
         self._skim(top)
-        extends_path = "__path__" in (parent.source or "") and not parent.lazy
+        now = self.modules.get(parent.name)
+        replaced = "sys.modules[__name__] =" in (parent.source or "") and not (type(now) is Module and now.lazy)
+        extends_path = replaced or "__path__" in (parent.source or "")
         compiled = not parent.found.source and not parent.found.is_namespace
         if extends_path or compiled or parent.package == PYTHON or self._is_hooked(name):
             return UNKNOWN
@@ -133,7 +139,7 @@ class Importing(Statements, ABC):
         A package's hook may serve any module below it. After `from ... import`, only the nearest package's counts.
         """
         top, (above, _, last) = name.partition(".")[0], name.rpartition(".")
-        if _quotes(self.install.startup_code, top) and not may_be_attribute:
+        if _quotes(self.install.startup_code, top) and (above == top or not may_be_attribute):
             return True
         for hook, source in self.hooks:
             if _quotes(source, name):
@@ -142,7 +148,8 @@ class Importing(Statements, ABC):
                 is_above = (
                     hook is self.modules.get(above) if may_be_attribute else f"{name}.".startswith(f"{hook.name}.")
                 )
-                if is_above or (hook.name.partition(".")[0] == top and _quotes(source, last)):
+                spells_aliases = hook.skimmed and "meta_path" not in source and f'modules["{hook.name}"]' not in source
+                if (is_above and not spells_aliases) or (hook.name.partition(".")[0] == top and _quotes(source, last)):
                     return True
             elif "sys.path" in source and (hook.own or self.install.vendors(hook.package or "", top)):
                 return True
@@ -161,7 +168,7 @@ class Importing(Statements, ABC):
             self.escape(module)
             if module.package != PYTHON:
                 self.doubt(about_imports=True)
-        elif self._is_skimmed(module.package):
+        elif self._is_skimmed(module.package) and not self._is_bridge(module):
             module.skimmed = True
             if module.package != PYTHON:
                 self.doubt(about_imports=True)
@@ -177,6 +184,22 @@ class Importing(Statements, ABC):
             unmet = self.install.unmet(package) if package and listed else []
             self._skims[package] = listed and all(comes_with_torch(normalise(each.name)) for each in unmet)
         return self._skims[package]
+
+    def _is_bridge(self, module: Module) -> bool:
+        """Is it a part that serves an optional package, as `torch.utils.tensorboard` is?"""
+        parent = self.loaded.get(module.name.rpartition(".")[0])
+        if parent is None or module.package == PYTHON or self._skimming:
+            return False
+        if parent.outline and not parent.skimmed:
+            return True
+        with suppress(UnreadableCode), self._outside_call():
+            names = set(re.findall(r"\n(?:import|from) (\w+)", "\n" + self._source(module))) - sys.stdlib_module_names
+            required = {
+                normalise(each.name) for each in self.install.requirements(module.package or "") if not each.marker
+            }
+            names -= {module.name.partition(".")[0], "numpy"}
+            return any(required.isdisjoint(packages_used_by(name)) for name in names)
+        return False
 
     def _source(self, module: Module) -> str:
         """Raises `UnreadableCode`."""
@@ -325,13 +348,18 @@ class Importing(Statements, ABC):
             if imported.name and type(own_name) is Imported and own_name.module == name:
                 return UNKNOWN  # `from .f import f` hides the module behind the function
         doubts = self.doubts, self.import_doubts
-        module = self.import_module(name)
+        self._skimming = True
+        try:
+            module = self.import_module(name)
+        finally:
+            self._skimming = False
         self.doubts, self.import_doubts = doubts
         return module
 
     def _computed_attribute(self, module: Module, name: str, required: bool) -> Value:
         """A name that no statement has bound."""
         is_open = self.has_escaped(module.names) or module.loading or module.own or name.startswith("__")
+        is_open |= bool(module.found and module.found.is_namespace) and _quotes(self.install.startup_code, module.name)
         if module.lazy or (not module.skimmed and "__getattr__" in module.names):
             try:
                 return self._ask(module, name)
