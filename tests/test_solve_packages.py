@@ -243,3 +243,9 @@ def test_a_plan_really_run_repairs_the_import(plan, tmp_path):
     env = api.collect(tmp_path / "venv", job=api.read_job(code=[job]))
     assert env.requirements == {"models": ("hub<5",)}
     assert status(*plan(env, code=[job]).commands, "venv/bin/python train.py") == 0
+
+
+@pytest.mark.parametrize(("required", "expected"), [("hub<5", "hub==4.0"), ("hub>=1", "hub==3.0")])
+def test_a_package_that_fails_within_itself_gets_what_it_requires(plan, required, expected):
+    env = installed(packages={"hub": "6.0"}, failures=[failure(provider="models")], requirements={"models": [required]})
+    assert pins(plan(env)) == [expected]

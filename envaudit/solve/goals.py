@@ -19,8 +19,6 @@ Basis = Literal["bound", "dates", "guess"]
 """A requirement, an entry or a known break gives the range; dates suggest it; or only its direction is likely."""
 _TIME_TO_ADAPT = 90
 """Days after a release by which most of the packages that it broke have answered it."""
-_IN_STEP = 60
-"""A release that was the newest within so many days of the environment's date belongs with the rest."""
 
 
 class Goal(NamedTuple):
@@ -58,7 +56,7 @@ def of_failure(failure: ImportFailure, stack: Stack) -> list[Goal]:
     if failure.missing and provider not in stack.versions:
         return _of_missing(failure, provider, stack) if provider and importer else []
     if not provider or provider == importer:
-        return _back_in_step(importer, None, stack) if importer else []
+        return _of_one_package(importer, stack) if importer else []
     rows = list(_rows_with_its_error(failure, provider, stack))
     bounds = [_beyond(provider, row.other_provider, stack) for row in rows if row.other_provider][:1]
     if not importer:  # the job's own code has no date
@@ -110,6 +108,19 @@ def _of_missing(failure: ImportFailure, provider: str, stack: Stack) -> list[Goa
     span = stack.span(failure.importer or "")
     day = _day_within(span, stack) if span else _day_for_new(provider, stack)
     return _goal(failure.requirement or provider, "bound", stack, day, failure.importer)
+
+
+def _of_one_package(name: str, stack: Stack) -> list[Goal]:
+    """It fails within itself, which is often for what it finds of the packages that it requires."""
+    required = [each for each in stack.demands_by(name) if each.name in stack.versions]
+    unmet = [Goal(each.name, each, "bound", other=name) for each in required if not each.accepts(stack.versions[each.name])]
+    own = _back_in_step(name, None, stack)
+    return [*unmet, *own] or [goal for each in required for goal in _upgraded_alone(each.name, name, stack)]
+
+
+def _upgraded_alone(name: str, other: str, stack: Stack) -> list[Goal]:
+    span = stack.span(name)
+    return _back_in_step(name, other, stack) if span and stack.day and span.first > stack.day else []
 
 
 def _day_for_new(name: str, stack: Stack) -> int:
@@ -177,7 +188,7 @@ def _as_of(
 def _back_in_step(name: str, other: str | None, stack: Stack) -> list[Goal]:
     """Where it is much older or newer than the rest of the environment."""
     span, day = stack.span(name), stack.day
-    if not span or not day or span.days_from(day) <= _IN_STEP:
+    if not span or not day or not stack.is_out_of_step(name):
         return []
     if span.first > day:
         return _as_of(name, day, lambda each: each.first <= day, -1, other, stack)
@@ -185,16 +196,19 @@ def _back_in_step(name: str, other: str | None, stack: Stack) -> list[Goal]:
 
 
 def _guesses(importer: str, provider: str, stack: Stack) -> list[Goal]:
-    """Most such failures are of an importer that is too old, unless its own requirements show that it is recent."""
-    floors = (_floor_day(each, stack) for each in stack.demands_by(importer))
-    gives, recent = stack.span(provider), max(floors, default=0)
-    if stack.span(importer) and gives:
-        newest = stack.table.of(importer)[-1].version
-        is_past_table = numbers(stack.versions.get(importer)) >= numbers(newest)
-        return _goal(f"{importer}>{public(stack.versions[importer])}", "guess", stack, other=provider) * is_past_table
-    name = provider if gives and recent > gives.first - YEAR // 2 and gives.last < recent + YEAR else importer
-    name = provider if stack.span(importer) else name
-    version, other = stack.versions.get(name), importer if name == provider else provider
+    """Most such failures are of an importer that is too old, unless it is known to be recent."""
+    asks, gives = stack.span(importer), stack.span(provider)
+    if asks and gives:
+        is_recent = False
+        if numbers(stack.versions[importer]) < numbers(stack.table.of(importer)[-1].version):
+            return []  # dates have chosen among the newer ones
+    elif gives:
+        made_after = max((_floor_day(each, stack) for each in stack.demands_by(importer)), default=0)
+        is_recent = made_after > gives.first
+    else:
+        is_recent = bool(asks)
+    name, other = (provider, importer) if is_recent else (importer, provider)
+    version = stack.versions.get(name)
     return _goal(f"{name}>{public(version)}", "guess", stack, date.max.toordinal(), other) if version else []
 
 

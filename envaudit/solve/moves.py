@@ -109,7 +109,8 @@ class Resolver:
     def _giving_way(self, name: str, to: Release, chosen: Chosen, fixed: set[str], strict: bool) -> Release | None:
         """Of the first releases that suit the fixed ones, the one that leaves the fewest others to move."""
         stack, best = self.stack, None
-        day = None if name in stack.versions else max(to.day, stack.day or 0)
+        day = stack.day if stack.is_out_of_step(name) else None
+        day = day if name in stack.versions else max(to.day, stack.day or 0)
         suiting = 0
         required = any(each.name == name for each in self.of(to))
         for release in self._candidates(name, day):

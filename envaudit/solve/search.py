@@ -202,7 +202,8 @@ class Search:
         if len(names) != 1:
             return False
         moved = any(names[0] in change.packages for change in made if change.move)
-        return moved or (bool(self.env.requirements) and names[0] in self.env.packages and not in_torch_stack(names[0]))
+        is_open = not in_torch_stack(names[0]) or (names[0] == "numpy" and not finding.repairs[0].value)
+        return moved or (is_open and bool(self.env.requirements) and names[0] in self.env.packages)
 
     def _with_move(self, finding: Finding, made: tuple[Change, ...]) -> tuple[Change, ...] | None:
         earlier = next((each for each in made if each.move and each.move.releases), None)

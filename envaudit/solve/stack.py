@@ -10,6 +10,8 @@ from envaudit.model.versions import numbers, requirement_name
 from envaudit.rules.case import Case
 from envaudit.solve.demands import Demand, demands, recorded
 
+_IN_STEP = 60
+"""A release that was the newest within so many days of the environment's date belongs with the rest."""
 _PYTHON_3_12 = 738795
 """The day of its release. Since 3.9 one has come each year."""
 
@@ -43,6 +45,10 @@ class Stack:
         python = numbers(self.env.python.version)
         first = _PYTHON_3_12 + 365 * (min(python[1], 99) - 12) if len(python) > 1 else None
         return Span(first, first + 364) if first else None
+
+    def is_out_of_step(self, name: str) -> bool:
+        span = self.span(name)
+        return bool(span and self.day and span.days_from(self.day) > _IN_STEP)
 
     def may_move(self, name: str) -> bool:
         """A checkout, or a file of the user's own, would be lost to a release from an index."""
