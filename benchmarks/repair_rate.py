@@ -34,10 +34,8 @@ def plan(home, job):
 
 
 def unmet(home):
-    return {
-        line.partition(", but")[0]
-        for line in run([home / "bin/python", "-m", "pip", "check"], home).stdout.splitlines()
-    } - {"No broken requirements found."}
+    lines = run([sys.executable, "-m", "uv", "pip", "check", "--python", home], home).stderr.splitlines()
+    return {line.partition(", but")[0] for line in lines if ", but" in line}
 
 
 def failure_after(fix, home, job):
@@ -52,25 +50,24 @@ def failure_after(fix, home, job):
     return None
 
 
-def repair(home, job, fix_rounds):
+def repair(home, job, fix, rounds):
     """The number of the plan that repaired it, else 0; and whether a requirement broke with no warning."""
     with tempfile.TemporaryDirectory(dir=home.parent.parent) as folder:
-        copy, warned = Path(folder), False
-        subprocess.run(
-            ["cp", "-al", *(home / name for name in ("bin", "lib", "lib64", "pyvenv.cfg")), copy], check=True
-        )
+        copy, warned, repaired_by = Path(folder), False, 0
+        parts = [home / name for name in ("bin", "lib", "lib64", "pyvenv.cfg")]
+        subprocess.run(["cp", "-al", *parts, copy], check=True)
         (copy / "job").mkdir()
         (copy / "job/try.py").write_text((job / "try.py").read_text())
-        before, repaired_by = unmet(copy), 0
-        for number in range(1, fix_rounds + 1):
-            if not (fix := plan(copy, copy / "job")):
-                return None if number == 1 else (0, False)
+        fix["commands"] = [line.replace(str(home), folder) for line in fix["commands"]]
+        for number in range(1, rounds + 1):
             failure, warned = failure_after(fix, copy, copy / "job"), warned or bool(fix["breaks"])
             print(f"{home.name}: {'; '.join(step['summary'] for step in fix['steps'])}: {failure or 'repaired'}")
-            if not failure or failure.startswith("the plan"):
-                repaired_by = 0 if failure else number
+            repaired_by = 0 if failure else number
+            if not failure or failure.startswith("the plan") or number == rounds:
                 break
-        if broken := unmet(copy) - before:
+            if not (fix := plan(copy, copy / "job")):
+                break
+        if broken := unmet(copy) - unmet(home):
             print(f"{home.name}: now unmet: {'; '.join(sorted(broken))}")
         return repaired_by, bool(broken) and not warned
 
@@ -88,11 +85,14 @@ def main():
         home, job = truth.parents[1], truth.parent
         if not json.loads(truth.read_text())["error"] or not home.name.startswith(tuple(options.names or [""])):
             continue
-        if options.plans:
-            print(home.name, *(plan(home, job) or {"commands": ["not caught"]})["commands"], sep="\n  ")
-        elif outcome := repair(home, job, options.rounds):
-            repaired_by[outcome[0]] += 1
-            silent += outcome[1]
+        if not (fix := plan(home, job)):
+            print(f"{home.name}: not caught")
+        elif options.plans:
+            print(home.name, *fix["commands"], sep="\n  ")
+        else:
+            number, in_silence = repair(home, job, fix, options.rounds)
+            repaired_by[number] += 1
+            silent += in_silence
     caught = repaired_by.total()
     if caught:
         print(f"{caught} caught: {repaired_by[1]} repaired by the first plan (goal: {GOAL:.0%}),", end=" ")

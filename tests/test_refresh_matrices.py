@@ -1,6 +1,7 @@
 """The maintainers' refresh, against a small index of our own on loopback."""
 
 import base64
+import datetime
 import http.server
 import io
 import json
@@ -15,6 +16,8 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support import REPOSITORY
+from tests.test_solve_running import wheel as installable_wheel
+from tools.refresh_matrices import import_names, releases
 from tools.refresh_matrices.index import IndexFault
 from tools.refresh_matrices.torch import least_gccs
 
@@ -117,3 +120,46 @@ def test_the_least_gcc_follows_from_the_flag_and_the_headers(torch, least):
 def test_a_standard_that_is_not_known_is_not_guessed():
     with pytest.raises(IndexFault, match="add the first gcc"):
         least_gccs(torch_with("", "-std=c++29"))
+
+
+def test_releases_are_resolved_by_quarter_and_then_by_month():
+    days = releases.days("2022-06", datetime.date(2023, 2, 15))
+    assert days == ["2022-07-01", "2022-10-01", "2023-01-01", "2023-02-01", "2023-02-15"]
+
+
+@pytest.mark.slow
+def test_releases_get_their_dates_from_a_lock_and_their_requirements_from_pip(tmp_path):
+    asked = ["Some_Hub (>=1,<2)", "pytest; extra == 'test'", "torch>=2.2; extra == 'torch'"]
+    uploaded, lock = datetime.datetime(2024, 3, 1), []
+    for version in ("1.10", "1.9"):
+        installable_wheel(tmp_path, "models", version, {}, asked)
+        url = (tmp_path / f"models-{version}-py3-none-any.whl").as_uri()
+        lock.append({"name": "models", "version": version, "wheels": [{"url": url, "upload-time": uploaded}]})
+    rows, unread, table = {}, {}, tmp_path / "releases.csv"
+    releases.note(lock, rows, unread)
+    rows = releases.with_requirements(rows, unread, tmp_path)
+    releases.write(rows, table)
+    assert table.read_text().splitlines()[1:] == [
+        """models,1.9,2024-03-01,,,"some-hub<2,>=1 | torch>=2.2; extra == 'torch'",PyPI""",
+        "models,1.10,2024-03-01,,,^,PyPI",
+    ]
+    assert releases.read(table) == rows
+
+
+@pytest.mark.parametrize(
+    ("tags", "last"), [(["cp39-cp39", "cp312-cp312", "pp310-pypy310_pp73"], "3.12"), (["cp39-abi3"], "")]
+)
+def test_the_last_python_that_has_a_wheel(tags, last):
+    assert releases.last_python(f"https://files/a-1-{tag}-manylinux2014_x86_64.whl" for tag in tags) == last
+
+
+def test_import_names_are_read_from_records(tmp_path):
+    files = ["yaml/__init__.py", "_yaml/__init__.py", "tests/__init__.py", "google/shared/a.py", "one.py"]
+    (record := tmp_path / "PyYAML-6.0.dist-info").mkdir()
+    (record / "METADATA").write_text("Name: PyYAML\nVersion: 6.0\n")
+    (record / "RECORD").write_text("".join(f"{name},,\n" for name in files))
+    for name in files:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    rows = import_names.refreshed([], [tmp_path])
+    assert [(row["module"], row["distributions"]) for row in rows] == [("one", "pyyaml"), ("yaml", "pyyaml")]

@@ -19,7 +19,7 @@ from envaudit.solve.packages import Pin
 
 if TYPE_CHECKING:
     from envaudit.knowledge.releases import Release
-    from envaudit.solve.goals import Goal
+    from envaudit.solve.goal import Goal
 
 VARIABLE_ACTIONS = ("drop-path", "set", "unset")
 

@@ -8,7 +8,7 @@ from envaudit.knowledge.breaks import Break
 from envaudit.knowledge.releases import YEAR, Release
 from envaudit.model.versions import numbers
 from envaudit.solve.demands import Demand
-from envaudit.solve.goals import Goal
+from envaudit.solve.goal import Goal
 from envaudit.solve.stack import Stack, goes_with_torch
 
 MAX_RELEASES_TRIED = 24

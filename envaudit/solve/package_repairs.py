@@ -13,7 +13,7 @@ from envaudit.model.versions import public
 from envaudit.rules.case import Case
 from envaudit.solve import builds, goals
 from envaudit.solve.change import Change, Move
-from envaudit.solve.goals import Goal
+from envaudit.solve.goal import Goal
 from envaudit.solve.moves import Chosen, Resolver
 from envaudit.solve.packages import Pin, follower_pin, unlisted_follower_pin
 from envaudit.solve.stack import Stack, goes_with_torch
@@ -96,14 +96,12 @@ class PackageRepairs:
         failure = next((each for each in self.failures_of(finding) if each in left and self._goals[each]), None)
         row = next((each for each in stack.breaks.among(stack.versions) if each.importer == finding.package), None)
         named = [goal for each in finding.repairs if each.action == "install" for goal in goals.of_repair(each, stack)]
-        of_row = goals.of_break(row, stack) if row and not failure else []
-        if any(each.package == finding.package or not of_row for each in named):
-            yield from ((goal, self.answered(finding, [goal.package])) for goal in named)
-        bounded = {goal.package for goal in named}
-        for goal in self._goals[failure] if failure else ():
-            if failure and (goal.package not in bounded or goal.basis == "bound"):
-                yield goal, (failure,)
-        yield from ((goal, ()) for goal in of_row)
+        yield from ((goal, self.answered(finding, [goal.package])) for goal in named)
+        if failure:
+            bounded = {goal.package for goal in named}
+            yield from ((goal, (failure,)) for goal in self._goals[failure] if goal.package not in bounded)
+        elif row:
+            yield from ((goal, ()) for goal in goals.of_break(row, stack))
 
     def _move(self, before: Move, goal: Goal, chosen: Chosen, resolver: Resolver, base: Case) -> Move:
         stack, wanted = resolver.stack, tuple(dict.fromkeys((*before.goals, goal)))
