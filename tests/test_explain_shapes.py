@@ -58,6 +58,7 @@ def first(text, packages=None, **facts):
         ("AttributeError: No huggingface_hub attribute Widget", FAILS, "huggingface_hub.Widget"),
         ("ModuleNotFoundError: No module named 'timm.widgets'", FAILS, "timm lacks"),
         ("ModuleNotFoundError: No module named '_lzma'", FAILS, "this Python lacks"),
+        ("ModuleNotFoundError: No module named 'torch._six'", FAILS, "torch lacks"),
         ("ModuleNotFoundError: No module named 'yaml'", MISSING, "pyyaml"),
         ("ModuleNotFoundError: No module named 'google'", MISSING, "protobuf"),
         ("ModuleNotFoundError: No module named 'pyannote.audio'", MISSING, "pyannote-audio"),
@@ -195,6 +196,13 @@ def test_a_mined_text_gives_its_pairs_and_is_ruled_in_by_one():
 )
 def test_a_missing_package(packages, complete, status):
     assert first("ModuleNotFoundError: No module named 'cv2'", packages, complete=complete).status == status
+
+
+@pytest.mark.parametrize(("packages", "rule"), [({"setuptools": "82.0.0"}, FAILS), ({"numpy": "2.1.0"}, MISSING)])
+def test_pkg_resources_may_be_missing_from_an_installed_setuptools(packages, rule):
+    asking = (f"{SITE}/rare/a.py", "<module>", "import pkg_resources")
+    text = traceback(JOB, asking, error="ModuleNotFoundError: No module named 'pkg_resources'")
+    assert first(text, {**packages, "rare": "1.0", "tensorboard": "2.20.0"}).rule == rule
 
 
 def test_a_module_of_no_known_package_is_never_offered_to_pip():

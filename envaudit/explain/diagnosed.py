@@ -36,35 +36,39 @@ def with_diagnoses(
     known: Sequence[Lead], shape: ErrorShape, first: FirstError, knowledge: Knowledge, case: Case | None
 ) -> list[Lead]:
     """`known` are the leads from symptoms, likeliest first."""
-    known = [each for each in known if not _is_of_other_code(each, shape)]
+    known = [each for each in known if each.event is not first.error or not _is_of_other_code(each, shape)]
     diagnoses = [(rule, rule.diagnose(shape, knowledge, case)) for rule in all_rules().values() if rule.diagnose]
     specific = [Lead(rule, first.error, found) for rule, found in diagnoses if found and found.specific]
     general = [Lead(rule, first.error, found) for rule, found in diagnoses if found and not found.specific]
     shown = [each for each in known if each.event in first.failure]
     is_of_a_pair = shape.kind in ("name", "package", "version")
-    if not shown or (is_of_a_pair and _points_elsewhere(shown[0], shape)):
+    if not shown or (is_of_a_pair and _is_outside_torch(shown[0], shape)):
         return [*specific, *general, *known]
     if any(isinstance(each.candidate, Rule) for each in shown):
         return [*known, *specific, *(general if shape.kind in ("name", "version") else ())]
-    # However many entries fit, the general cause stays in view.
-    return [known[0], *specific, *(general if shape.kind != "import" else ()), *known[1:]]
+    diagnosed = [*specific, *(general if shape.kind != "import" else ())]
+    packages = {each.candidate.package for each in shown if isinstance(each.candidate, Entry)}
+    if len(packages) > 1 and not shape.through and shape.kind in ("name", "package"):  # it may be any, or another
+        return [*diagnosed[:1], known[0], *diagnosed[1:], *known[1:]]
+    return [known[0], *diagnosed, *known[1:]]
 
 
 def _is_of_other_code(lead: Lead, shape: ErrorShape) -> bool:
-    """Any code can raise the TypeError that two packages raise at each other, so a traceback must show one of them."""
+    """An entry's text fits, but the traceback shows none of its packages."""
     entry = lead.candidate
-    if not isinstance(entry, Entry) or family_of(entry.rule) != PACKAGES or not entry.package or shape.kind != "other":
+    if not isinstance(entry, Entry) or not entry.package:
         return False
+    if shape.kind in ("name", "package"):
+        return bool(shape.importer) and entry.package not in (*shape.through, shape.provider)
+    # Any code can raise the TypeError that two packages raise at each other.
     named = {each.component for situation in entry.affects for options in situation for each in options}
-    return bool(shape.by_job or shape.through) and named.isdisjoint(shape.through)
+    is_of_a_call = shape.kind == "other" and family_of(entry.rule) == PACKAGES
+    return is_of_a_call and bool(shape.by_job or shape.through) and named.isdisjoint(shape.through)
 
 
-def _points_elsewhere(lead: Lead, shape: ErrorShape) -> bool:
-    """The text fits, but the traceback is of other packages."""
-    if isinstance(lead.candidate, Entry):
-        package = lead.candidate.package
-        return bool(package and shape.through) and package not in (*shape.through, shape.provider)
-    return bool(shape.importer) and not any(map(in_torch_stack, shape.through))
+def _is_outside_torch(lead: Lead, shape: ErrorShape) -> bool:
+    """A rule about torch's stack has this text, but the traceback is of other packages."""
+    return isinstance(lead.candidate, Rule) and bool(shape.importer) and not any(map(in_torch_stack, shape.through))
 
 
 def bare_message(text: str) -> list[Event]:

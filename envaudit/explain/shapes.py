@@ -153,7 +153,7 @@ class _Reader:
         if not provider and (not is_asked_by_package or re.fullmatch(_FOLDER_NAME, top)):
             return self._own(module)
         row = import_name(module)
-        if module == "pkg_resources" and "setuptools" in self.installed:  # its later releases are without it
+        if module == "pkg_resources" and (not self.installed or provider in self.installed):
             return self._as("name", module, provider)
         if module == top or (row and (row.module == module or normalise(module) in row.distributions)):
             return self._as("package", module, provider)

@@ -52,10 +52,13 @@ def _remedy_for_name(shape: ErrorShape) -> str:
         if shape.subject.startswith("_") or shape.subject == "tkinter":
             return "This Python was built or packaged without that module. Use a complete one."
         return f"Use a release of {importer or 'that code'} that supports this Python, or another Python."
+    if shape.subject == "pkg_resources":
+        return f"setuptools 82 removed it. Install setuptools<82, or upgrade {importer or 'what imports it'}."
     if re.fullmatch(_COMPILED_PART, shape.subject):
         return f"That is its compiled part. Reinstall {provider} for this Python, and run outside its source folder."
     if importer == provider:
-        return f"Its files are probably of two releases. Reinstall {provider}, and restart any running notebook."
+        mixed = f"Its files may be of two releases: reinstall {provider}, and restart any running notebook."
+        return f"{mixed} Otherwise it has that only beside other releases of what it requires: see `pip check`."
     if importer:
         return f"Move {importer} or {provider}, so that the two are of about the same date. {_FOLLOW}"
     if shape.by_job:
