@@ -9,7 +9,7 @@ from envaudit.explain.lines import Kind, Reading
 from envaudit.explain.scan import Event
 from envaudit.explain.shapes import shape_of
 from envaudit.knowledge import Knowledge
-from envaudit.knowledge.entries import Entry
+from envaudit.knowledge.entries import Entry, components
 from envaudit.knowledge.packages import in_torch_stack
 from envaudit.model.error_shape import ErrorShape
 from envaudit.rules.case import Case
@@ -56,13 +56,15 @@ def with_diagnoses(
 def _is_of_other_code(lead: Lead, shape: ErrorShape) -> bool:
     """An entry's text fits, but the traceback shows none of its packages."""
     entry = lead.candidate
-    if not isinstance(entry, Entry) or not entry.package:
+    if not isinstance(entry, Entry):
         return False
+    conditions = {each.component for situation in entry.affects for options in situation for each in options}
+    named = {name for name in conditions if name == "torch" or components.is_package(name)}
     if shape.kind in ("name", "package"):
-        return bool(shape.importer) and entry.package not in (*shape.through, shape.provider)
+        askers = named - {shape.provider}
+        return bool(shape.importer and askers) and entry.package != shape.provider and askers.isdisjoint(shape.through)
     # Any code can raise the TypeError that two packages raise at each other.
-    named = {each.component for situation in entry.affects for options in situation for each in options}
-    is_of_a_call = shape.kind == "other" and family_of(entry.rule) == PACKAGES
+    is_of_a_call = shape.kind == "other" and bool(entry.package) and family_of(entry.rule) == PACKAGES
     return is_of_a_call and bool(shape.by_job or shape.through) and named.isdisjoint(shape.through)
 
 

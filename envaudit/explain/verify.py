@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from envaudit.explain.candidates import Candidate
 from envaudit.knowledge.entries import Entry, Fit, SafePattern
-from envaudit.model.explanation import Status
+from envaudit.model.findings import Status
 from envaudit.rules.case import Case
 from envaudit.rules.common.entries import applies, is_triggered, summary_of
 from envaudit.rules.engine import judge, unread

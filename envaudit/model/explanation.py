@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from envaudit.model.findings import Status
 from envaudit.model.snapshot import Environment
-
-Status = Literal["ruled-in", "possible", "undecided", "ruled-out"]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from typing import Literal
 from envaudit.model.location import Location
 
 Severity = Literal["note", "warning", "error"]
+Status = Literal["ruled-in", "possible", "undecided", "ruled-out"]
+"""Of a cause that `explain` has compared with an environment."""
 RANK: dict[Severity, int] = {"note": 0, "warning": 1, "error": 2}
 
 

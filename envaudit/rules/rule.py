@@ -7,8 +7,7 @@ from typing import Literal, NamedTuple
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.facts import PACKAGE
 from envaudit.model.error_shape import ErrorShape
-from envaudit.model.explanation import Status
-from envaudit.model.findings import Prediction, Repair, Severity
+from envaudit.model.findings import Prediction, Repair, Severity, Status
 from envaudit.model.location import Location
 from envaudit.rules.case import Case
 from envaudit.rules.families import FAMILIES, Means, Trial, family_of

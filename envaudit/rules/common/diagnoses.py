@@ -9,7 +9,7 @@ from envaudit.knowledge.entries.ranges import contains
 from envaudit.knowledge.import_names import import_name, modules_of
 from envaudit.knowledge.libraries import system_library
 from envaudit.model.error_shape import PYTHON, ErrorShape
-from envaudit.model.explanation import Status
+from envaudit.model.findings import Status
 from envaudit.rules.case import Case
 from envaudit.rules.rule import Diagnosis
 
