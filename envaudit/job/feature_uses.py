@@ -159,10 +159,10 @@ class FeatureUses:
         return certain, possible, blocks
 
     def certain_imports(self, reachability: Reachability, scripts: Collection[Definition] | None) -> Places:
-        """With `scripts`, only those that one of them leads to."""
+        """Those outside functions. With `scripts`, only those that one of them leads to."""
         places = {}
         for name, uses in sorted(self.imports.items()):
-            running = reachability.running({each.block for each in uses})
+            running = reachability.running({each.block for each in uses if each.block.owner.kind == "module"})
             if running and (
                 scripts is None or (scripts and any(each in scripts for each in reachability.scripts(running)))
             ):

@@ -22,7 +22,15 @@ _TIMED_LINE = r"(?m)^([ \t]*)%(?:time|timeit|prun)[ \t]+(?![ \t-])"
 _AUTOMAGIC = r"(?:pip|conda|cd|ls|cat|mkdir|rm|cp|mv) +[\w./~$-]"
 _MAGIC_LINE = rf"(?m)^([ \t]*)(?:(?:\w[\w, ]*=[ \t]*)?(?:![^=\n]|%[a-zA-Z%]|\?)|[\w.]+\?+$|{_AUTOMAGIC})(?:.*\\\n)*.*"
 _PYTHON_2 = r"(?m)^[ \t]*(?:print[ \t]+[\w'\">]|except [\w.]+, *\w+:)"
-_PREPARES = r"sys\.(?:path|modules)\b|addsitedir|\b(?:pip3?|conda|mamba)\b[^\n]{0,40}\binstall\b"
+_REPLACES = "|".join(
+    (
+        r"^[ \t]*(?:[!%].{0,200}\b(?:install|add|clone|sync)\b|pip3? install)",
+        r"^[ \t]*(?:%(?:cd|env|run)\b|%%(?:bash|sh|writefile))",
+        r"(?:subprocess|os\.system|sys\.executable|pip\.main)[^)]{0,300}\binstall\b",
+        r"path\.insert|sys\.path(?:\[.{0,9}\])? ?=[^=]|setup_root|addsitedir",
+        r"sys\.modules\b(?!\[__name__\])|meta_path|mock\.patch|import patch",
+    )
+)
 _IMPORT = r"\bfrom +([\w.]+) +import\b|\bimport +(\w+)"
 
 
@@ -65,10 +73,21 @@ def parse_script(path: Path) -> ast.Module:
     return tree
 
 
+def replaces_modules(source: str) -> bool:
+    """Might it import other modules than the environment's, by installing them or by changing how they are found?"""
+    return "# /// script" in source or _code_holds(_REPLACES, source)
+
+
 def prepares_imports(source: str) -> bool:
-    """Might it find a module that the environment lacks, by changing the search path or by installing it?"""
-    code = (line for line in source.splitlines() if not line.lstrip().startswith("#"))
-    return bool(re.search(_PREPARES, source)) and any(re.search(_PREPARES, line) for line in code)
+    """Might it find a module that the environment lacks?"""
+    return replaces_modules(source) or _code_holds(r"sys\.path", source)
+
+
+def _code_holds(pattern: str, source: str) -> bool:
+    found = re.finditer(pattern, source, re.MULTILINE)
+    return any(
+        not source[source.rfind("\n", 0, each.start()) + 1 : each.start()].lstrip().startswith("#") for each in found
+    )
 
 
 def may_train(path: Path) -> bool:
@@ -81,7 +100,7 @@ def may_train(path: Path) -> bool:
     return "torch" in text or not (modules <= sys.stdlib_module_names or re.search(_PYTHON_2, text))
 
 
-def code_cells(path: Path) -> Iterator[tuple[int, str]]:
+def code_cells(path: Path, python_only: bool = True) -> Iterator[tuple[int, str]]:
     """A notebook's code, each cell with its number among all the cells."""
     try:
         cells = json.loads(read_bytes(path, MAX_NOTEBOOK_BYTES))["cells"]
@@ -90,7 +109,7 @@ def code_cells(path: Path) -> Iterator[tuple[int, str]]:
         ]
     except (ValueError, KeyError, TypeError, RecursionError):
         raise UnreadableCode("not a Jupyter notebook of format 4") from None
-    return ((number, source) for number, source in code if _is_python(source))
+    return ((number, source) for number, source in code if not python_only or _is_python(source))
 
 
 def _is_python(source: str) -> bool:

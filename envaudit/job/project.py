@@ -197,6 +197,7 @@ class Project:
             return [os.path.normpath(os.path.join(folder, "../" * (dots - 1)))]
         run_as_script = [] if name.partition(".")[0] in _INSTALLED else [folder]
         bases = [self._top(folder), *self._roots, *(os.path.join(root, "src") for root in self._roots), *run_as_script]
+        bases.append(os.path.dirname(self._top(folder)))  # as `python -m tools.train` has it
         return [base for base in dict.fromkeys(bases) if os.path.basename(base) not in _NOT_THE_JOB]
 
 

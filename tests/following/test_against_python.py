@@ -142,6 +142,13 @@ FAILING = {
         {},
         "import sys, traceback\ntry:\n    from dep import new\nexcept ImportError:\n    traceback.print_exc()\n    sys.exit(1)",
     ),
+    "with open": ({"app/__init__.py": "with open(__file__) as f:\n    from dep import new"}, "import app"),
+    "unrelated dotted assign hides": (
+        {"app/__init__.py": "from dep import new\ndef f(config):\n    config.new = 1"},
+        "import app",
+    ),
+    "__path__ mention": ({"app/__init__.py": "import dep.sub", "dep/__init__.py": "ROOT = __path__[0]"}, "import app"),
+    "__import__ fromlist": ({"app/__init__.py": "__import__('dep.sub', fromlist=['x'])"}, "import app"),
     "def in a text": ({APP: 'X = """\ndef f():\n    pass"""; from dep import new'}, "import app"),
     "unindented text in a body": (
         {APP: 'def f():\n    x = """\nnew = 1\n"""\n    from dep import new\nf()'},

@@ -20,6 +20,8 @@ COSTLY = {
     "replacement": "x = 'aa'\nfor _ in range(200):\n    x = x.replace('a', x)",
     "range": "x = list(range(100000000000000))\ny = sorted(range(100000000000000))",
     "backtracking": "import re\nfor _ in range(50):\n    re.match('(a|aa)+$', '" + "a" * 200 + "!')",
+    "annotations unknown": "import os\nclass A:\n    if os.getpid():\n        __annotations__ = {}\n    x: int = 1",
+    "path parents": "from pathlib import Path\np = Path('/' + '/'.join(['a' for i in range(40000)]))\nx = p.parents",
     "list in itself": "x = []\nx.append(x)\nx == x\nstr(x)\n1 in x",
     "attribute of a format": "raise ValueError('{0.__class__.__mro__}'.format(1))",
 }
@@ -42,7 +44,7 @@ def test_nothing_is_run(tmp_path):
 UNFINISHED = {
     "steps": ({APP: "for a in range(9999):\n    for b in range(9999):\n        pass"}, "steps"),
     "depth": ({APP: "import app.m0", **{f"app/m{n}.py": f"import app.m{n + 1}" for n in range(200)}}, "nested"),
-    "newer syntax": ({APP: "lazy future import syntax of ?"}, "newer syntax"),
+    "syntax": ({APP: "lazy future import syntax of ?"}, "invalid syntax"),
     "size": ({APP: "x = 1\n" * 200_000}, "1 MB"),
     "bytes": ({APP: "# coding: no-such\n"}, "not Python"),
 }
@@ -50,7 +52,7 @@ UNFINISHED = {
 
 @pytest.mark.parametrize("case", UNFINISHED)
 def test_what_cannot_be_followed_is_named_and_the_verdict_is_unknown(case, tmp_path, monkeypatch):
-    monkeypatch.setattr(state, "MAX_STEPS", 2000)
+    monkeypatch.setattr(state, "MAX_STEPS", 10_000)
     files, reason = UNFINISHED[case]
     install = Venv(tmp_path, files)
     done = run("check", "--python", install.home, "--code", install.script)

@@ -85,10 +85,10 @@ def test_one_of_a_folders_several_scripts_gives_a_warning(tmp_path):
 @pytest.mark.parametrize(("first", "severity"), [("import dep", "error"), ("%pip install -U dep", "warning")])
 def test_a_notebook_is_followed_cell_by_cell(first, severity, tmp_path):
     install, notebook = Venv(tmp_path, BROKEN), tmp_path / "job.ipynb"
-    cells = [{"cell_type": "code", "source": each} for each in (first, "wanted = True", "if wanted:\n    import app")]
+    cells = [{"cell_type": "code", "source": each} for each in (first, "def start():\n    import app", "start()")]
     notebook.write_text(json.dumps({"cells": cells}))
     (finding,) = findings(check(install, code=notebook))
-    assert (finding["severity"], finding["locations"][0]["cell"]) == (severity, 3)
+    assert (finding["severity"], finding["locations"][0]["cell"]) == (severity, 2)
 
 
 def test_a_variable_decides_a_branch_and_no_long_value_reaches_the_report(tmp_path, monkeypatch):

@@ -1,7 +1,8 @@
 """Follows a job's imports through an install, as Python would run them, without running anything.
 
 A small interpreter does that, in which every value is either known or unknown. It is built up in this order: `state`,
-`objects`, `expressions`, `statements`, `importing`, `interpreter`. It reports an exception only where it is sure.
+`objects`, `expressions`, `statements`, `sources`, `skimming`, `finding`, `importing`, `interpreter`.
+It reports an exception only where it is sure.
 """
 
 import sys
@@ -10,9 +11,9 @@ from contextlib import contextmanager
 from functools import partial
 
 from envaudit.job import collector_paused
-from envaudit.job.imports.importing import PYTHON
 from envaudit.job.imports.install import Install
 from envaudit.job.imports.interpreter import Interpreter
+from envaudit.job.imports.sources import PYTHON
 from envaudit.job.imports.state import MAX_DEPTH, OutOfBudget
 from envaudit.job.project import Script
 from envaudit.machine.software import Software
@@ -41,6 +42,8 @@ def follow_imports(scripts: Sequence[Script], packages: Sequence[str], software:
                 unfinished[name] = f"following it takes {error}"
             except RecursionError:
                 unfinished[name] = "it is nested too deeply"
+            except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+                unfinished[name] = f"it does something that envaudit cannot follow ({type(error).__name__})"
     return Imports(
         made=tuple(interpreter.made_imports.values()),
         failures=tuple(interpreter.failures.values()),

@@ -3,10 +3,11 @@
 import re
 from collections.abc import Iterator
 
-from envaudit.job.imports.effects import sets_any_attribute, sets_attribute
-from envaudit.job.imports.importing import PYTHON, Importing
+from envaudit.job.imports.effects import imported_from, sets_any_attribute, sets_attribute
+from envaudit.job.imports.importing import Importing
 from envaudit.job.imports.operations import text_of
-from envaudit.job.imports.values import Class, Lack, Module, Place, Raised
+from envaudit.job.imports.sources import PYTHON
+from envaudit.job.imports.values import UNKNOWN_PATH, Class, Lack, Module, Place, Raised
 from envaudit.knowledge.import_names import import_name
 from envaudit.machine.paths import text_of as read_text
 from envaudit.model.imports import ImportFailure, JobImport
@@ -48,7 +49,7 @@ def failure_of(state: Importing, raised: Raised, at: JobImport) -> ImportFailure
 def _printed(state: Importing, raised: Raised) -> str:
     kind = raised.error.of
     module, name = (kind.module.name, kind.name) if isinstance(kind, Class) else (kind.__module__, kind.__name__)
-    text = " ".join(text_of(state, raised.error).split())
+    text = " ".join(text_of(state, raised.error).replace(UNKNOWN_PATH, "").split())
     text = text if len(text) <= _MAX_ERROR else text[:_MAX_ERROR] + "…"
     return (name if module == "builtins" else f"{module}.{name}") + (f": {text}" if text else "")
 
@@ -69,7 +70,8 @@ def _may_be_patched(state: Importing, lack: Lack, name: str) -> bool:
         return False
     sources: Iterator[str] = (each.source for each in state.loaded.values() if each.source)
     if any(
-        sets_attribute(each, name) or sets_any_attribute(each, lack.module) for each in (*state.own_sources, *sources)
+        sets_attribute(each, name) or sets_any_attribute(each, lack.module)
+        for each in (state.install.startup_code, *state.own_sources, *sources)
     ):
         return True
     top = state.loaded.get(lack.module.partition(".")[0])
@@ -111,9 +113,6 @@ def _provider(state: Importing, lack: Lack, importer: str | None) -> str | None:
 
 def _source_of(state: Importing, lack: Lack) -> str | None:
     """For a name that is not defined: the distribution from which a line that did not run would have imported it."""
-    source = (lack.holder and lack.holder.source) or ""
-    found = re.search(
-        rf"(?m)^\s*(?:from (\w+)[\w.]* import .*\b{lack.name}\b|import (\w+)(?:[\w.]* as {lack.name})?$)", source
-    )
-    module = state.find_module(found[1] or found[2]) if found and lack.name and lack.name in found[0] else None
+    top = imported_from((lack.holder and lack.holder.source) or "", lack.name or "")
+    module = state.find_module(top) if top else None
     return module.package if type(module) is Module else None

@@ -19,6 +19,7 @@ from envaudit.job.imports.values import (
     Model,
     Module,
     Names,
+    Raised,
     Super,
     Unsure,
     Value,
@@ -88,6 +89,13 @@ def _isinstance(state: Objects, value: Value, kinds: Value) -> Value:
     return False if sure and UNKNOWN not in lineage else UNKNOWN
 
 
+def _map(state: Objects, function: Value, values: Value) -> Value:
+    try:
+        return [state.call(function, [each]) for each in items_of(state, values)]
+    except Raised:  # Python makes these calls only when their results are asked for
+        raise Unsure from None
+
+
 def _any_is(decisive: bool, state: Objects, values: Value) -> Value:
     truths = [truth(each) for each in items_of(state, values)]
     return decisive if decisive in truths else UNKNOWN if None in truths else not decisive
@@ -127,10 +135,10 @@ def _namespace(state: Objects, *given: Value) -> Value:
 
 
 def _import(state: Objects, name: Value, *others: Value, **keywords: Value) -> Value:
-    if type(name) is not str or others or keywords:
+    if type(name) is not str or len(others) > 3 or "level" in keywords:
         return state.doubt(about_imports=True)
     state.import_module(name)
-    return state.modules.get(name.partition(".")[0], UNKNOWN)
+    return UNKNOWN if others or keywords else state.modules.get(name.partition(".")[0], UNKNOWN)
 
 
 def exit_with(state: Objects, status: Value = None) -> Value:
@@ -187,7 +195,7 @@ BUILTINS: Names = {
     "zip": on_items(lambda *lists: list(zip(*lists, strict=False))),
     "enumerate": on_items(lambda items: list(enumerate(items))),
     "reversed": on_items(lambda items: items[::-1]),
-    "map": Model(lambda state, function, values: [state.call(function, [each]) for each in items_of(state, values)]),
+    "map": Model(_map),
     "any": Model(partial(_any_is, True)),
     "all": Model(partial(_any_is, False)),
     "getattr": lenient(_getattr),

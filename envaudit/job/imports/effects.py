@@ -10,12 +10,12 @@ MUTATORS = frozenset(
     | {"update", "setdefault", "add", "discard", "difference_update", "intersection_update", "move_to_end"}
 )
 _CHANGE = re.compile(
-    rf"\.(?:{'|'.join(MUTATORS)})\(|\[[^\n]*\]\s*(?:[-+|]?=[^=]|\.(?:{'|'.join(MUTATORS)})\()|\s*[+|]="
+    rf"\.(?:{'|'.join(MUTATORS)})\(|\[[^\n]{{0,200}}\]\s*(?:[-+|]?=[^=]|\.(?:{'|'.join(MUTATORS)})\()|\s*[+|]="
 )
-_NAMESPACE_READ = re.compile(r"\.(?:get|keys|items|values|copy)\(|\[[^\]\n]*\](?!\s*=[^=])")
+_NAMESPACE_READ = re.compile(r"\.(?:get|keys|items|values|copy)\(|\[[^\]\n]{0,200}\](?!\s*=[^=])")
 _IMPORT_CHANGE = re.compile(
-    r"sys\.(?:meta_path|path_hooks|modules\[(?!__name__\])[^\n]*\]\s*=[^=]|modules\.(?:update|setdefault)"
-    r"|path\.(?:insert|append|extend)|path(?:\[[^\]\n]*\])?\s*\+?=[^=])"
+    r"sys\.(?:meta_path|path_hooks|modules\[(?!__name__\])[^\n]{0,200}\]\s*=[^=]|modules\.(?:update|setdefault)"
+    r"|path\.(?:insert|append|extend)|path(?:\[[^\]\n]{0,200}\])?\s*\+?=[^=])"
 )
 _NAMESPACE_CALLS = frozenset({"globals", "exec", "vars", "locals"})
 
@@ -30,11 +30,15 @@ class Effects:
     """Names whose values are changed in place, or handed to a call."""
     receivers: set[str] = field(default_factory=set)
     """Names on which some other method is called."""
+    called: set[str] = field(default_factory=set)
     attributes: list[ast.Attribute] = field(default_factory=list)
     """Those that are assigned to."""
     imports: list[ast.Import | ast.ImportFrom] = field(default_factory=list)
     binds_any_name: bool = False
     raises: bool = False
+    exits: bool = False
+    """They may end the process without an error."""
+    size: int = 0
     jumps: bool = False
     """A `return`, `break` or `continue` leads out of them."""
 
@@ -44,11 +48,13 @@ def effects_of(statements: Iterable[ast.AST]) -> Effects:
     pending = [(node, False) for node in statements]
     while pending:
         node, in_loop = pending.pop()
+        effects.size += 1
         children: Iterable[ast.AST] = ast.iter_child_nodes(node)
         match node:
             case ast.Constant():
                 continue
             case ast.Name(name, context):
+                effects.exits |= name == "SystemExit"
                 if not isinstance(context, ast.Load):
                     (effects.bound if isinstance(context, ast.Store) else effects.deleted).add(name)
                 continue
@@ -76,7 +82,7 @@ def effects_of(statements: Iterable[ast.AST]) -> Effects:
             case ast.For() | ast.While():
                 pending += [(child, in_loop or child not in node.orelse) for child in children]
                 continue
-            case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)):
+            case ast.MatchAs(name=str(name)) | ast.MatchStar(str(name)) | ast.MatchMapping(rest=str(name)):
                 effects.bound.add(name)
         pending += [(child, in_loop) for child in children]
     return effects
@@ -87,6 +93,11 @@ def bound_by(alias: ast.alias) -> str:
 
 
 def _note_call(node: ast.Call, effects: Effects) -> None:
+    called = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
+    status = node.args[0] if node.args else ast.Constant(0)
+    with_error = isinstance(status, ast.JoinedStr) or (isinstance(status, ast.Constant) and status.value)
+    effects.called.add(called)
+    effects.exits |= (called in ("exit", "_exit", "quit") and not with_error) or called.startswith("execv")
     if isinstance(node.func, ast.Name) and node.func.id in _NAMESPACE_CALLS:
         effects.binds_any_name = True
     elif isinstance(node.func, ast.Attribute):
@@ -131,7 +142,19 @@ def binds_any_global(text: str) -> bool:
 
 def changes_imports(text: str) -> bool:
     """Can it make a module importable that has no file on the search path?"""
-    return bool(_IMPORT_CHANGE.search(text))
+    return (
+        bool(_IMPORT_CHANGE.search(text))
+        or "addsitedir" in text
+        or ".__path__.append" in text
+        or "sys import path" in text
+    )
+
+
+def extends_path(text: str) -> bool:
+    """Does a package look for its modules in other folders too?"""
+    return "declare_namespace" in text or bool(
+        re.search(r"__path__(?:[^\n=]{0,40}=[^=]|\.(?:append|insert|extend))", text)
+    )
 
 
 def sets_any_attribute(text: str, module: str) -> bool:
@@ -139,15 +162,42 @@ def sets_any_attribute(text: str, module: str) -> bool:
     last = module.rpartition(".")[2]
     ways = (f"setattr({last},", f"setattr({module},", f"{last}.__dict__.update(", f"vars({last}).update(")
     return any(each in text for each in ways) or bool(
-        f"{last}.__dict__[" in text and re.search(rf"{last}\.__dict__\[.*\] = ", text)
+        f"{last}.__dict__[" in text and re.search(rf"{last}\.__dict__\[.{{0,200}}\] = ", text)
     )
 
 
 def sets_attribute(text: str, name: str) -> bool:
-    """Does it hold `x.name = ...`, `setattr(x, "name", ...)` or `x["name"] = ...`, where `x` may be a module?"""
-    patterns = (
-        rf"(?<!self)(?<!cls)\.{name}\s*=[^=]",
-        rf"""setattr\([^\n]*["']{name}["']""",
-        rf"""["']{name}["']\]\s*=[^=]""",
+    """Can it give some module an attribute of this name?"""
+    if name not in text:
+        return False
+    for found in re.finditer(rf"\.{name}\s{{0,9}}=[^=]", text):
+        receiver = re.search(r"(\w+)[\w.]*$", text[max(found.start() - 80, 0) : found.start()])
+        if (
+            not receiver
+            or "mod" in receiver[0]
+            or re.search(
+                rf"\b(?:import|as) (?:\w+, ){{0,9}}{receiver[1]}\b|\b{receiver[1]} = .{{0,40}}(?:import|modules)", text
+            )
+        ):
+            return True
+    return bool(
+        re.search(
+            rf"""(?:setattr\(|patch|__dict__|vars\(|globals\(\))[^\n]{{0,200}}(?:["'.]{name}["']|\b{name}=)""", text
+        )
     )
-    return name in text and any(re.search(each, text) for each in patterns)
+
+
+def imported_from(text: str, name: str) -> str | None:
+    """The first part of the module from which some line imports this name. Empty for a relative import."""
+    among_names = rf"from (\w*)[\w.]* import (?:[^\n(]{{0,300}}|\([^)]{{0,3000}})\b{name}\b"
+    found = re.search(rf"{among_names}|import (?=[\w.]* as {name}\b|{name}\b)(\w+)", text)
+    return found and (found[1] or found[2] or "")
+
+
+def sets_variable(text: str, name: str) -> bool:
+    return any(each.format(name) in text for each in ('["{}"] = ', "['{}'] = ", "environ.update("))
+
+
+def quotes(source: str, name: str) -> bool:
+    """Does it hold a text that is this name, or ends in it after a dot?"""
+    return any(f"{start}{name}{quote}" in source for quote in "'\"" for start in (quote, "."))

@@ -2,15 +2,15 @@
 
 import ast
 import builtins
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 from envaudit.job.imports import operations
-from envaudit.job.imports.effects import changes_in_place, effects_of
+from envaudit.job.imports.effects import changes_in_place, effects_of, imported_from
 from envaudit.job.imports.objects import Objects, defaults_of
 from envaudit.job.imports.operations import items_of, text_of, truth
-from envaudit.job.imports.state import MUTABLE
+from envaudit.job.imports.state import MUTABLE, as_setting
 from envaudit.job.imports.values import (
     MAYBE,
     MISSING,
@@ -33,6 +33,7 @@ class Expressions(Objects, ABC):
     builtins: Names
 
     def evaluate(self, node: ast.expr, frame: Frame) -> Value:
+        self.steps += 1
         reader = self._EXPRESSIONS.get(type(node))
         if reader is None:
             raise Unsure
@@ -42,6 +43,13 @@ class Expressions(Objects, ABC):
         """Forget whatever these statements or expressions could change, since they may or may not run."""
         effects = effects_of(nodes)
         self.doubt(effects.raises or bool(effects.imports))
+        self.steps += effects.size
+        if frame.module.own:
+            functions = [each for name in effects.called if type(each := self.peek(name, frame)) is Function]
+            self.certain &= not (
+                effects.exits or any("exit(" in each.text or "SystemExit" in each.text for each in functions)
+            )
+            self.pass_over(effects.imports)
         if effects.jumps:
             raise Unsure
         self.escape(*(self.peek(name, frame) for name in effects.changed))
@@ -51,15 +59,14 @@ class Expressions(Objects, ABC):
             if type(holder) in (Module, Class, Instance):
                 self.set_attribute(holder, target.attr, MAYBE)
         if effects.binds_any_name or "*" in effects.bound:
-            self.escape(frame.module)
-            self.forget_lazy_names(frame.module)
+            self.forget_names(frame.module)
         for name in effects.bound | effects.deleted:
             stays = frame.names.get(name, MAYBE) is not MAYBE and name not in effects.deleted
             frame.names[name] = UNKNOWN if stays else MAYBE
 
-    def forget_lazy_names(self, module: Module) -> None:
-        if type(replacement := self.modules.get(module.name)) is Module:
-            self.escape(replacement)
+    @abstractmethod
+    def pass_over(self, imports: list[ast.Import | ast.ImportFrom]) -> None:
+        """The job may make these imports, and they are not followed."""
 
     def peek(self, name: str, frame: Frame) -> Value:
         """What a name is bound to, with nothing raised."""
@@ -79,11 +86,20 @@ class Expressions(Objects, ABC):
     def bind(self, name: str, value: Value, frame: Frame) -> None:
         """Functions may be called unseen, so nothing is known of a global that one of them changes."""
         if frame.function is None:
-            if type(value) in MUTABLE and changes_in_place(frame.function_text, name):
+            if frame.module.own and not name.startswith("__"):
+                value = as_setting(value)
+            elif type(value) in MUTABLE and self._functions_change(name, frame):
                 self.escape(value)
             if frame.is_module and name in frame.module.changing:
                 value = UNKNOWN
         frame.names[name] = value
+
+    def _functions_change(self, name: str, frame: Frame) -> bool:
+        known = frame.module.changed_in_place
+        if name not in known:
+            self.steps += len(frame.function_text) >> 12
+            known[name] = changes_in_place(frame.function_text, name)
+        return known[name]
 
     def assign(self, target: ast.expr, value: Value, frame: Frame) -> None:
         match target:
@@ -128,6 +144,8 @@ class Expressions(Objects, ABC):
             return self.builtins[name]
         module = frame.module
         if hasattr(builtins, name) or module.own or frame.function or self.has_escaped(module.names):
+            return self.doubt()
+        if not (frame.tries or imported_from(module.source or "", name)):  # some odder way of binding it was missed
             return self.doubt()
         raise self.error(NameError, f"name {name!r} is not defined", Lack(module.name, name, module))
 

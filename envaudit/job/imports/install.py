@@ -18,6 +18,7 @@ from envaudit.model.versions import normalise, numbers, requirement_name
 
 MAX_SOURCE_BYTES = 8 << 20
 _PLATFORMS = {"linux": "linux", "wsl": "linux", "windows": "win32", "macos": "darwin"}
+_WINDOWS_ONLY = ("msvcrt", "nt", "winreg", "winsound", "_overlapped", "_winapi")
 _STARTUP_MODULES = ("sitecustomize", "usercustomize")
 
 
@@ -42,6 +43,8 @@ class Install:
 
     def may_be_built_in(self, name: str) -> bool:
         """A module that has no file. Which are compiled into Python differs between builds."""
+        if name in _WINDOWS_ONLY:
+            return self.platform in ("win32", None)
         if name not in sys.stdlib_module_names:
             return name.startswith("_") or name in ("audioop", "nis", "ossaudiodev", "spwd")
         removable = name in ("distutils", "imp", "asyncore", "asynchat", "cgi", "imghdr", "lib2to3", "pipes", "tomllib")
@@ -61,10 +64,14 @@ class Install:
         names = {name for text in texts for name in re.findall(r"\n([A-Za-z]\w*)(?:/__init__)?\.py,", text)}
         return sorted(names, key=lambda name: (normalise(name) != package, name))
 
-    def vendors(self, package: str, name: str) -> bool:
-        """Does a distribution hold a module of that name in some folder?"""
+    def vendors(self, package: str, name: str, source: str) -> bool:
+        """Does a distribution hold a module of that name, in a folder that this source of its own names?"""
         texts = [self._records.text(each) for each in self._records.installed if each.name == package]
-        return not any(texts) or any(f"/{name}{end}" in text for text in texts for end in ("/", "."))
+        lines = [line for text in texts if f"/{name}" in text for line in text.splitlines() if f"/{name}" in line]
+        folders = {
+            found[1] for line in lines if (found := re.search(rf"([^/]*)/{name}(?:/__init__)?\.(?:py|so|cp)", line))
+        }
+        return not any(texts) or any(f"{start}{each}" in source for each in folders for start in "/'\"")
 
     def recorded_versions(self, package: str) -> list[str] | None:
         """What `importlib.metadata` may say: one version, or several where records were left behind."""
@@ -129,7 +136,7 @@ class Install:
         lines = "\n".join(re.findall(r"(?m)^import\s.*", "\n".join(text_of(self.fs, each) for each in files)))
         names = {*re.findall(r"""(?:import\s+|__import__\(['"])(\w+)""", lines), *_STARTUP_MODULES}
         found = [self.find(name) for name in sorted(names - sys.stdlib_module_names)]
-        return lines + "".join(text_of(self.fs, each.source) for each in found if each and each.source)
+        return lines + "".join("\n" + text_of(self.fs, each.source) for each in found if each and each.source)
 
     def sources_under(self, folders: Sequence[str]) -> list[str]:
         """Every .py file in these folders and those below."""

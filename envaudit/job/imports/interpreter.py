@@ -11,21 +11,18 @@ from pathlib import Path
 from envaudit.job.imports import effects
 from envaudit.job.imports.blame import failure_of
 from envaudit.job.imports.builtin_models import BUILTINS
-from envaudit.job.imports.importing import PYTHON, Importing
+from envaudit.job.imports.importing import Importing
 from envaudit.job.imports.install import Install
 from envaudit.job.imports.lazy import stand_in
 from envaudit.job.imports.library_models import LIBRARY_TYPES, library_models
+from envaudit.job.imports.sources import PYTHON
 from envaudit.job.imports.values import UNKNOWN, Frame, Module, Raised, Value, lineage_of
-from envaudit.job.parsing import UnreadableCode, code_cells, parse_cell
+from envaudit.job.parsing import UnreadableCode, code_cells, parse_cell, replaces_modules
 from envaudit.job.project import Script
 from envaudit.machine.paths import absolute
 from envaudit.machine.software.imports import Found
 from envaudit.model.imports import ImportFailure, JobImport
 from envaudit.model.location import Location
-
-_INSTALLS = re.compile(r"(?m)^\s*[!%].*\binstall\b|(?:subprocess|os\.system|sys\.executable|pip\.main).*\binstall\b")
-"""A job that installs packages as it runs may have others than those that are there now."""
-_SHADOWS = re.compile(r"sys\.path(?:\.insert|(?:\[[^\]\n]*\])?\s*=[^=])")
 
 
 class Interpreter(Importing):
@@ -37,9 +34,14 @@ class Interpreter(Importing):
         """By their first error, so that one fault is reported once."""
         self.reached: dict[str, None] = {}
         self._script = Script("", (), True)
+        self.loads_variables = False
+        """The job sets variables that it does not name."""
+        self._noted: set[str] = set()
 
     def follow_script(self, script: Script) -> None:
         self._script, self.own_folders, self.prepared = script, list(script.folders), False
+        self.certain = script.certain
+        self._note_own_module(script.package)
         for name in [name for name, module in self.loaded.items() if module.own]:
             self.modules.pop(name, None)
         path = absolute(script.file, posixpath.abspath("."))
@@ -52,18 +54,24 @@ class Interpreter(Importing):
 
     def follow_statement(self, module: str) -> None:
         """As `--uses` asks."""
-        self._script, self.own_folders = Script("", (), True), []
+        self._script, self.own_folders, self.certain = Script("", (), True), [], True
         self.run_module(Module("__main__", own=True), [ast.Import([ast.alias(module)], lineno=0, col_offset=0)])
 
     def _cells(self, main: Module, path: Path) -> Iterator[tuple[int | None, Sequence[ast.stmt]]]:
         if path.suffix.lower() != ".ipynb":
             yield None, self.read(main)
             return
-        for number, source in code_cells(path):
+        for _, source in code_cells(path, python_only=False):
             self.note_own_source(source)
+        for number, source in code_cells(path):
+            if source.lstrip().startswith("%%writefile"):
+                continue
             if effects.changes_imports(source):
                 self.hooks.append((main, source))
-            yield number, parse_cell(source).body
+            try:
+                yield number, parse_cell(source).body
+            except UnreadableCode:
+                self.certain = False
 
     def read(self, module: Module) -> list[ast.stmt]:
         statements = super().read(module)
@@ -74,16 +82,32 @@ class Interpreter(Importing):
     def note_own_source(self, source: str) -> None:
         self.own_sources.append(source)
         if "environ" in source or "putenv" in source:
-            self.changed_variables.update(re.findall(r"\b[A-Z][A-Z0-9_]+\b", source))
-        if _INSTALLS.search(source) or _SHADOWS.search(source):
-            self._script = self._script._replace(certain=False)
+            self.changed_variables.update(re.findall(r"\w+", source))
+        self.loads_variables |= "load_dotenv" in source or "environ.update" in source
+        self.certain &= not replaces_modules(source)
+
+    def pass_over(self, imports: list[ast.Import | ast.ImportFrom]) -> None:
+        for node in imports:
+            for name in [node.module or ""] if isinstance(node, ast.ImportFrom) else [each.name for each in node.names]:
+                self._note_own_module(name)
+
+    def _note_own_module(self, name: str) -> None:
+        """One that is not followed may still patch a package, or add to the search path."""
+        folders: Sequence[str] = self.own_folders
+        for part in name.split("."):
+            if not (found := self.own_finder.find(folders, part)):
+                return
+            if found.source and found.source not in self._noted:
+                self._noted.add(found.source)
+                self.read(Module(name, found, own=True))
+            folders = found.folders
 
     def bind(self, name: str, value: Value, frame: Frame) -> None:
         super().bind(name, stand_in(frame.module, name, value), frame)
 
     def import_module(self, name: str) -> Value:
         module = super().import_module(name)
-        if type(module) is Module and module.package and not self.guards and self._script.certain:
+        if type(module) is Module and module.package and not self.guards and self.certain:
             self.reached[module.package] = None
         return module
 
@@ -109,9 +133,7 @@ class Interpreter(Importing):
             raised = error
         module = self.loaded.get(source) or self.loaded.get(source.partition(".")[0])
         is_outside = not module.own if module else raised is not None
-        made = JobImport(
-            statement, source, module.package if module else None, location, self._script.certain, prepared
-        )
+        made = JobImport(statement, source, module.package if module else None, location, self.certain, prepared)
         if is_outside and made.package != PYTHON and not self.guards:
             self.made_imports.setdefault(statement, made)
         if raised:
@@ -141,16 +163,16 @@ class Interpreter(Importing):
         return SystemExit not in lineage and not raised.stack[-1].module.own
 
     def _note_failure(self, raised: Raised, frame: Frame) -> None:
-        at = raised.at or (raised.cause and raised.cause.at)
+        at = raised.at or (raised.cause.at if raised.cause else None)
         in_call = at is None
         if at is None:
             called = next((each.module for each in raised.stack if not each.module.own), None)
             if called is None:
                 return
             top = called.name.partition(".")[0]
-            at = JobImport(
-                f"import {top}", top, called.package, self._location(frame), self._script.certain, self.prepared
-            )
+            at = JobImport(f"import {top}", top, called.package, self._location(frame), self.certain, self.prepared)
+        if self.loads_variables and raised.stack[-1].module.reads_variables:
+            at = replace(at, certain=False)
         if failure := failure_of(self, raised, at):
             key = failure.cause or failure.error
             if key not in self.failures or at.certain > self.failures[key].at.certain:

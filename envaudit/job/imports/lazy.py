@@ -91,7 +91,9 @@ class _Lazy:
             return UNKNOWN
         if name.endswith("Fast") or (not entries and name.endswith(_ALIASED)):
             return UNKNOWN
-        lazy = self.state.call(self.kind, [self.module.name, self.module.names["__file__"], entries], self.options)
+        lazy = self.state.call(
+            self.kind, [self.module.name, self.module.names.get("__file__", UNKNOWN), entries], self.options
+        )
         getter = self.kind.names.get("__getattr__")
         if type(lazy) is not Instance or self.state.has_escaped(lazy) or type(getter) is not Function:
             return UNKNOWN

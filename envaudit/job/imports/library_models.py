@@ -16,6 +16,7 @@ from packaging.version import InvalidVersion, Version
 
 from envaudit.job.imports import operations
 from envaudit.job.imports.builtin_models import TYPES, exit_with, lenient, on_items, pure
+from envaudit.job.imports.effects import quotes, sets_variable
 from envaudit.job.imports.importing import Importing
 from envaudit.job.imports.install import Install
 from envaudit.job.imports.operations import IDENTITY
@@ -40,6 +41,8 @@ from envaudit.model.errors import InputError
 
 _SWITCH = r"[\w.]{0,8}"
 """The value of a variable is known only if it looks like this, so that no secret can reach an error's text."""
+_LAUNCHERS = r"(?:LOCAL_|GROUP_)?(?:RANK|WORLD_SIZE)$|(?:MASTER|SLURM|OMPI|PMI|TORCHELASTIC|ACCELERATE)_"
+"""Variables that are set as a job is started."""
 _FLAGS = {
     "I": re.I,
     "IGNORECASE": re.I,
@@ -105,10 +108,23 @@ def _put_in_table(state: Importing, name: Value, module: Value) -> None:
 
 
 def _variable(state: Importing, name: Value, default: Value = None) -> Value:
-    if type(name) is not str or name in state.changed_variables:
+    if (
+        type(name) is not str
+        or name in state.changed_variables
+        or state.frames[-1].module.own
+        or re.match(_LAUNCHERS, name)
+    ):
         return UNKNOWN
+    if quotes(state.install.startup_code, name) or sets_variable(state.frames[-1].module.source or "", name):
+        return UNKNOWN
+    state.frames[-1].module.reads_variables = True
     value = state.install.variables.get(name)
     return default if value is None else value if re.fullmatch(_SWITCH, value) else UNKNOWN
+
+
+def _required_variable(state: Importing, name: Value) -> Value:
+    value = _variable(state, name, UNKNOWN)
+    return state.doubt() if value is UNKNOWN else value
 
 
 def _set_variable(state: Importing, name: Value, value: Value = None) -> Value:
@@ -159,9 +175,9 @@ def _dataclass(state: Importing, kind: Value = None, /, **options: Value) -> Val
         return lenient(partial(_dataclass, **options))
     if type(kind) is not Class:
         return UNKNOWN
-    kind.is_dataclass = True
+    kind.is_dataclass, fields = True, kind.names.get("__annotations__")
     kind.unhashable = not {"eq", "frozen", "unsafe_hash"} & options.keys() and "__hash__" not in kind.names
-    for name in kind.names.get("__annotations__", ()) if state.install.python >= (3, 11) else ():
+    for name in fields if type(fields) is dict and state.install.python >= (3, 11) else ():
         default = kind.names.get(name)
         if type(default) is Instance and type(default.of) is Class and default.of.unhashable:
             text = (
@@ -182,9 +198,11 @@ def _path(*parts: Value) -> Value:
 
 
 def _add_to_path(state: Importing, *given: Value) -> None:
-    """The job's own folders are searched. A package's are left to `Importing._is_hooked`."""
-    if state.frames[-1].module.own:
+    """The job's own folders are searched. A package's are left to `Finder.is_hooked`."""
+    caller = next(each for each in reversed(state.frames) if not each.function)
+    if caller.module.own:
         state.prepared = True
+        state.certain &= len(given) == 1 and state.frames[-1].module.own
         if type(given[-1]) is str:
             state.own_folders.append(posixpath.abspath(given[-1]))
 
@@ -209,7 +227,7 @@ def library_models(install: Install) -> Names:
             "__contains__": Model(_has_variable),
             **dict.fromkeys(("__setitem__", "setdefault", "pop"), lenient(_set_variable)),
         },
-        Model(lambda state, name: _variable(state, name, UNKNOWN)),
+        Model(_required_variable),
     )
     table = Record(
         {

@@ -7,7 +7,7 @@ from enum import Enum
 from types import ModuleType
 
 from envaudit.job.imports import operations
-from envaudit.job.imports.state import MAX_CALL_STEPS, MAX_DEPTH, State
+from envaudit.job.imports.state import MAX_CALL_STEPS, MAX_DEPTH, State, as_setting
 from envaudit.job.imports.values import (
     MAYBE,
     MISSING,
@@ -34,6 +34,7 @@ from envaudit.job.parsing import UnreadableCode
 
 _MAX_WASTED_STEPS = 1000
 """A function that has been given up after this many steps, over all its calls, is not followed again."""
+_MAX_ANCESTORS = 100
 _SIMPLE_BASES = (object, ModuleType)
 
 
@@ -47,7 +48,9 @@ class Objects(State, ABC):
         value = self.look_up(holder, name)
         if value is MISSING:
             raise Unsure
-        return self.known(value)
+        if name == "__dict__":
+            self.escape(holder)
+        return self.doubt() if value is MAYBE else self.known(value)
 
     def look_up(self, holder: Value, name: str) -> Value:
         """An attribute, `MISSING` or `MAYBE`."""
@@ -118,13 +121,17 @@ class Objects(State, ABC):
         return Bound(found, [receiver]) if on_instance and type(found) is Function else found
 
     def set_attribute(self, holder: Value, name: str, value: Value) -> None:
+        if self.frames[-1].module.own and (type(holder) is not Module or holder.own):
+            value = as_setting(value)
         if type(holder) is Module:
+            self.models.pop(f"{holder.name}.{name}", None)
             self.prepared |= self.frames[-1].module.own and not holder.own
             if name in ("__class__", "__path__"):
                 self.escape(holder)
             holder.names[name] = value
         elif type(holder) is Class:
             holder.names[name] = value
+            holder.unhashable &= name != "__hash__"
             holder.name = value if name == "__name__" and type(value) is str else holder.name
         elif type(holder) is Instance and not _intercepts(holder, name):
             holder.names[name] = value
@@ -185,12 +192,13 @@ class Objects(State, ABC):
         return instance
 
     def _call_function(self, function: Function, arguments: list[Value], keywords: Names) -> Value:
-        module, text = function.frame.module, function.left_out.body if function.left_out else ""
+        module, text = function.frame.module, function.text
+        self.beware_of(function)
         followed = function.wasted_steps < _MAX_WASTED_STEPS and len(self.frames) < MAX_DEPTH
         if (
             followed
             and not isinstance(function.node, ast.AsyncFunctionDef)
-            and not (" yield" in text or " nonlocal " in text)
+            and not ("yield" in text or "nonlocal " in text)
         ):
             started, limit = self.steps, self.call_limit
             if limit is None and not module.own:
@@ -204,7 +212,18 @@ class Objects(State, ABC):
             finally:
                 self.frames.pop()
                 self.call_limit = None if limit is None else self.call_limit
+        if "sys.modules" in text:
+            self.escape(self.frames[-1].module)
+        self.certain &= not (module.own and "exit(" in text)
         return self.unfollowed_call([*arguments, *keywords.values()], "raise" in text or "import" in text)
+
+    def beware_of(self, function: Value) -> None:
+        """Some helpers reach back into their caller's module, as `@export` does to add to its `__all__`."""
+        if type(function) is Function and any(
+            each in function.text for each in ("f_globals", "__module__]", "sys.modules[name]")
+        ):
+            caller = self.frames[-1].module
+            self.escape(caller, caller.names.get("__all__"))
 
     def _run_function(self, function: Function, frame: Frame, arguments: list[Value], keywords: Names) -> Value:
         if function.left_out and function.node is not function.left_out.node:
@@ -277,6 +296,8 @@ def make_class(name: str, module: Module, names: Names, bases: list[Value], meta
     """Ancestors that several bases share come last, which is Python's order for all but contrived classes."""
     known: list[Value] = [each if isinstance(each, (Class, type)) else UNKNOWN for each in bases or [object]]
     ancestors = [each for base in known for each in ([base] if base is UNKNOWN else lineage_of(base))]
+    if len(ancestors) > _MAX_ANCESTORS:
+        raise Unsure
     inherited = next((each.metaclass for each in ancestors if type(each) is Class and each.metaclass), None)
     made = Class(name, module, names, list(dict.fromkeys(reversed(ancestors)))[::-1], metaclass or inherited)
     for member, value in names.items():

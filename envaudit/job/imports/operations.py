@@ -165,6 +165,8 @@ def text_of(state: State, value: Value, quoted: bool = False) -> str:
     if type(value) is Instance and not quoted:
         return _message(state, value)
     items = value if type(value) in (tuple, list) and len(value) < 100 else [value]
+    if any(type(each) is int and abs(each) > _LARGEST_NUMBER for each in items):
+        return Vague(UNKNOWN_TEXT)
     if all(type(each) in SCALARS and len(str(each)) < MAX_SIZE // 100 for each in items):
         return repr(value) if quoted else str(value)
     return Vague(UNKNOWN_TEXT)
@@ -232,7 +234,7 @@ def item(state: State, container: Value, key: Value) -> Value:
             return state.call(container.items, [key])
         container = container.items
     if type(container) not in (list, tuple, dict, str, VersionText) or not (type(key) is slice or state.is_plain(key)):
-        return UNKNOWN
+        return state.doubt()
     found = attempt(operator.getitem, container, key)
     return state.made(found) if type(key) is slice else state.known(found)
 
@@ -243,7 +245,12 @@ def attribute(value: Value, name: str) -> Value:
         return getattr(value, name)
     if kind is tuple and name in _VERSION_FIELDS and value[3:] == ("final", 0):  # sys.version_info
         return value[_VERSION_FIELDS.index(name)]
-    if kind is PurePosixPath and name in ("resolve", "absolute", "parents") and value.is_absolute():
+    if (
+        kind is PurePosixPath
+        and name in ("resolve", "absolute", "parents")
+        and value.is_absolute()
+        and len(value.parts) < 100
+    ):
         return tuple(value.parents) if name == "parents" else Bound(IDENTITY, [value])
     if name in _METHODS.get(kind, ()) or (kind in CONTAINERS and name in MUTATORS):
         return Bound(_METHOD, [value, name])
@@ -259,6 +266,8 @@ def _call_method(state: State, holder: Value, name: str, /, *given: Value, **key
         return joined(state, [each if isinstance(each, str) else Vague(UNKNOWN_TEXT) for each in parts], holder)
     if kind is Vague or name == "join":
         return holder if name.endswith("strip") else UNKNOWN
+    if kind is SpecifierSet:
+        state.spend(10 * len(holder))
     compared = [each for index, each in enumerate(arguments) if index != _HOLDS_ANYTHING.get(name)]
     if (kind, name) in ((list, "extend"), (dict, "update")) and all(type(each) in (kind, tuple) for each in arguments):
         compared = [each for each in arguments if kind is dict and type(each) is tuple]

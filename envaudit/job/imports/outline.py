@@ -23,12 +23,13 @@ def _parentheses(depth: int) -> str:
 
 _FUNCTION_OR_TEXT = re.compile(
     rf"""\n(?P<indent>[ \t]*)(?P<start>(?:async )?def (?P<name>\w+))(?P<signature>{_parentheses(3)}"""
-    rf"""[^:"'#(]*(?:(?:{_SHORT_TEXT}|{_parentheses(1)})[^:"'#(]*)*):[ \t]*(?:#[^\n]*)?(?=\n)"""
+    rf"""[^:"'#(]{{0,2000}}(?:(?:{_SHORT_TEXT}|{_parentheses(1)})[^:"'#(]{{0,2000}}){{0,20}})"""
+    r""":[ \t]*(?:#[^\n]*)?(?=\n)"""
     rf"""(?P<body>(?:\n(?:(?P=indent)[ \t]{_REST_OF_LINE}|[ \t]*(?:#[^\n]*)?(?=\n)))*)"""
-    rf"""|{_TEXT_OR_COMMENT}""",
+    rf"""|{_TEXT_OR_COMMENT}|["'].*""",
     re.DOTALL,
 )
-"""Texts and comments are matched so that a `def` inside one is passed over."""
+"""Texts and comments are matched so that a `def` inside one is passed over. One that never ends takes the rest."""
 _USED_IN_SIGNATURE = re.compile(r"(?:[:=\[|>] ?|, (?=[\w.]+\]))([A-Za-z_][\w.]*)")
 _MOST_TO_PARSE = 1 << 20
 """Characters. A syntax tree takes up to nine hundred times as much memory as its source."""

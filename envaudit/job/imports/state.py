@@ -52,6 +52,9 @@ class OutOfBudget(Exception):
 class State(ABC):
     """What is not followed is taken to succeed: if it fails, so does the job. Only inside a `try` is it a doubt."""
 
+    models: Names
+    """What stands for names of the standard library and of `packaging`, by dotted name."""
+
     def __init__(self, install: Install) -> None:
         self.install = install
         self.frames: list[Frame] = []
@@ -71,6 +74,8 @@ class State(ABC):
         self.changed_variables: set[str] = set()
         self.prepared = False
         """The job has changed a module or a variable."""
+        self.certain = True
+        """Nothing so far suggests that the job has ended, is not the job, or changes what can be imported."""
         self._escaped: dict[int, Value] = {}
 
     def spend(self, steps: int = 1) -> None:
@@ -104,6 +109,13 @@ class State(ABC):
                 inside: Value = value.names if type(value) is Instance else value
                 if not (type(value) is dict and "__spec__" in value):
                     pending += inside.values() if type(inside) is dict else inside
+
+    def forget_names(self, module: Module) -> None:
+        """It may gain any name, and any of its values other than a module or a definition may change."""
+        self.escape(module, self.modules.get(module.name))
+        for name, value in module.names.items():
+            if type(value) in (*SCALARS, *CONTAINERS) and not name.startswith("__"):
+                module.names[name] = UNKNOWN
 
     def has_escaped(self, value: Value) -> bool:
         return id(value) in self._escaped
@@ -164,3 +176,9 @@ def _equals_only_itself(value: Value) -> bool:
 
 def _defines_equality(kind: Value) -> bool:
     return type(kind) is Class and (kind.is_dataclass or "__eq__" in kind.names)
+
+
+def as_setting(value: Value) -> Value:
+    """What the job stores outside a function is often a default, which an option or a file then overrides."""
+    is_path = type(value) is str and value.startswith("/")
+    return UNKNOWN if type(value) in (str, int, float, bool, type(None), *CONTAINERS) and not is_path else value

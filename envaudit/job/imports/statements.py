@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from envaudit.job.imports import operations
+from envaudit.job.imports.effects import effects_of
 from envaudit.job.imports.expressions import Expressions
 from envaudit.job.imports.objects import make_class
 from envaudit.job.imports.operations import items_of, text_of, truth
@@ -35,7 +36,11 @@ from envaudit.job.imports.values import (
 from envaudit.job.parsing import UnreadableCode
 
 Jump = ast.Return | ast.Break | ast.Continue | None
-_ABOUT_INSTALL = re.compile(r"install|\bversion|upgrade|\b[0-9]+\.[0-9]+|[<>]=", re.IGNORECASE)
+_ABOUT_INSTALL = re.compile(
+    r"install|\bversion|upgrade|(?:need|requir|support|compatib).{0,80}[0-9]\.[0-9]|[<>]= ?[0-9]", re.IGNORECASE
+)
+_PASSES_ERRORS = frozenset({"open", "redirect_stdout", "redirect_stderr", "no_grad", "inference_mode", "autocast"})
+"""Context managers that swallow no exception."""
 _MAX_TURNS = 1000
 """Of a `while`, which may wait for something that is not followed."""
 
@@ -82,8 +87,14 @@ class Statements(Expressions, ABC):
             self.assign(node.target, self.evaluate(node.value, frame), frame)
         if frame.function is None:
             self._annotations([node.annotation], frame)
-        if frame.is_class and isinstance(node.target, ast.Name) and "ClassVar" not in _names_in(node.annotation):
-            frame.names.setdefault("__annotations__", {})[node.target.id] = UNKNOWN
+        if (
+            frame.is_class
+            and isinstance(node.target, ast.Name)
+            and not {"ClassVar", "InitVar"} & {*_names_in(node.annotation)}
+        ):
+            fields = frame.names.setdefault("__annotations__", {})
+            if type(fields) is dict:
+                fields[node.target.id] = UNKNOWN
 
     def _annotations(self, nodes: list[ast.expr | None], frame: Frame) -> None:
         if not frame.module.postpones_annotations and self.install.python < (3, 14):
@@ -120,6 +131,7 @@ class Statements(Expressions, ABC):
             if not _ends_in_raise(raising):
                 raise Unsure
             self.doubt(about_imports=True)
+            self.certain &= not (frame.module.own and effects_of(raising).exits)
             return self.run(other, frame)
         return self.run(node.body if holds else node.orelse, frame)
 
@@ -225,7 +237,10 @@ class Statements(Expressions, ABC):
         for each in node.items:
             if each.optional_vars:
                 self.assign(each.optional_vars, UNKNOWN, frame)
-        if all(each is QUIET for each in managers):
+        if all(each is QUIET for each in managers) or all(
+            _PASSES_ERRORS.intersection(_names_in(getattr(each.context_expr, "func", each.context_expr)))
+            for each in node.items
+        ):
             return self.run(node.body, frame)
         suppresses = any(type(each) is Record for each in managers)
         doubts = self.doubts if suppresses else self.import_doubts
@@ -277,14 +292,21 @@ class Statements(Expressions, ABC):
     def _decorator(self, node: ast.expr, frame: Frame) -> Value:
         """A call to one of a package's own functions is put off, and returned as a `partial`."""
         if not isinstance(node, ast.Call):
-            return self.evaluate(node, frame)
+            self.beware_of(decorator := self.evaluate(node, frame))
+            return decorator
         callee, arguments, keywords = self.evaluate_call(node, frame)
+        self.beware_of(callee)
         call = partial(self.call, callee, arguments, keywords)
         return call() if type(callee) is Model else call
 
     def _decorated(self, decorator: Value, function: Value) -> Value:
         value = self.call(decorator() if isinstance(decorator, partial) else decorator, [function])
-        if value is UNKNOWN and self.frames[-1].module.own and self.frames[-1].is_module:
+        if (
+            value is UNKNOWN
+            and self.frames[-1].module.own
+            and type(function) is Function
+            and getattr(function.node, "name", "") == "main"
+        ):
             return Bound(_AS_COMMAND, [function])
         return value
 
@@ -367,7 +389,8 @@ def _names_in(annotation: ast.expr) -> tuple[object, ...]:
 
 def _as_command(state: Statements, function: Function, *arguments: Value, **keywords: Value) -> Value:
     if not arguments and not keywords:
-        state.call(function, [])
+        signature = (function.left_out.node if function.left_out else function.node).args
+        state.call(function, [], {each.arg: UNKNOWN for each in signature.args + signature.kwonlyargs})
     return UNKNOWN
 
 

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple, TypeAlias
 
 from envaudit.job.imports.outline import LeftOut, Outline
 from envaudit.machine.software.imports import Found
-from envaudit.model.imports import JobImport
+from envaudit.model.imports import UNKNOWN_TEXT, JobImport
 
 Value: TypeAlias = Any
 Names: TypeAlias = dict[str, Value]
+UNKNOWN_PATH = f" ({UNKNOWN_TEXT})"
+"""How an `ImportError` ends."""
 
 
 class Blank(Enum):
@@ -66,8 +68,11 @@ class Module:
     """Looks up the names that it lacks."""
     changing: frozenset[str] = frozenset()
     """The names that its functions declare `global`."""
+    changed_in_place: dict[str, bool] = field(default_factory=dict)
+    """For each name asked so far: whether its functions change a container of that name."""
     sound_names: set[str] = field(default_factory=set)
     """The dotted names in its signatures that were found to raise nothing."""
+    reads_variables: bool = False
     postpones_annotations: bool = False
 
 
@@ -114,6 +119,13 @@ class Function:
     """The real one, where `node` is only an outline's."""
     owner: Class | None = None
     wasted_steps: int = 0
+
+    @property
+    def text(self) -> str:
+        """Its body."""
+        if self.left_out:
+            return self.left_out.body
+        return "" if isinstance(self.node, ast.Lambda) else ast.unparse(self.node)
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -44,7 +44,8 @@ def lacks(case: Case) -> Iterator[Lack]:
     followed = {made.module.partition(".")[0] for made in imports.made}
     for name, places in workload.imports.items():
         if name.partition(".")[0] not in followed and (row := import_name(name)) and _is_unlisted(row, case):
-            yield Lack(row.module, row, places, not workload.prepares_imports)
+            was_followed = case.env.imports is not None and not case.env.what_if  # and that did not come to this line
+            yield Lack(row.module, row, places, not workload.prepares_imports and not was_followed)
     for row in declared_and_unlisted(case).values():
         if row.module.partition(".")[0] not in followed:
             yield Lack(row.module, row, [], True)

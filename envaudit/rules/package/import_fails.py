@@ -31,7 +31,7 @@ def import_fails(case: Case) -> Outcomes:
         if failure.probe != "found" and (failure.importer or not failure.missing):
             yield failure_hit(failure, case)
     for what, why in case.env.imports.unfinished.items():
-        yield Needs(f"{what}, which was not followed: {why}", asked=True)
+        yield Needs(f"to follow the imports of {what}: {why}", asked=True)
 
 
 def failure_hit(failure: ImportFailure, case: Case) -> Hit:
@@ -75,7 +75,9 @@ def _evidence(failure: ImportFailure, case: Case) -> list[str]:
     at, steps = failure.at, [str(each) for each in failure.chain]
     if len(steps) > _STEPS_SHOWN:
         steps[_STEPS_SHOWN // 2 : -_STEPS_SHOWN // 2] = ["..."]
-    lines = [f"the job has `{at.statement.rpartition('; ')[2]}`"]
+    lines = [
+        f"the job calls into {at.module}" if failure.in_call else f"the job has `{at.statement.rpartition('; ')[2]}`"
+    ]
     if steps:
         lines.append(f"leads to {' → '.join(steps)}")
     if failure.requirement:
@@ -88,6 +90,8 @@ def _remedy(failure: ImportFailure, case: Case) -> str | None:
         return f"Install {failure.requirement or failure.provider}."
     if failure.provider and not failure.importer:
         return f"Change the code, or use the release of {failure.provider} that it was written for."
+    if failure.provider in (None, failure.importer):
+        return f"Reinstall {failure.importer}, or move it to a release of the same time as the packages that it needs."
     return None
 
 
