@@ -13,6 +13,11 @@ settings.register_profile("seeded", derandomize=True, database=None, deadline=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The test that builds an image of a real torch takes longest by far, so the others run beside it."""
+    items.sort(key=lambda item: not (item.get_closest_marker("real") and item.get_closest_marker("system")))
+
+
 def pytest_collection_finish():
     """The modules and tests live to the end, so the garbage collector need not go through them again."""
     gc.freeze()

@@ -53,7 +53,6 @@ def test_image_root_and_live_environment_agree(scratch, monkeypatch):
             wreck(builder.venv)
         builder.commit(tag)
         image = check("--image", f"{builder.layout}:{tag}")
-        assert api.collect(image=f"{builder.layout}:{tag}").torch.version == image["environment"]["torch"]["version"]
         bundle = real_images.unpack(builder.layout, tag, scratch / "unpacked")
         root, live = check("--root", bundle), check("--python", bundle / "rootfs" / real_images.VENV)
         shutil.rmtree(bundle)
@@ -81,6 +80,7 @@ def test_what_skopeo_writes(scratch, copy):
         check(*source)["environment"] for source in (["--image", scratch / "copy"], ["--root", builder.root])
     )
     assert copied["python"] == unpacked["python"]
+    assert api.collect(image=f"{builder.layout}:base").python.version == copied["python"]["version"]
     assert copied["host"]["glibc"] == unpacked["host"]["glibc"] is not None
 
 
