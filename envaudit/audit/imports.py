@@ -16,10 +16,10 @@ from envaudit.rules.rule import Hit, Rule
 def weigh_by_imports(hits: Sequence[tuple[Rule, Hit]], case: Case) -> list[tuple[Rule, Hit]]:
     imports = case.env.imports or Imports()
     weighed = [hit for _, hit in hits]
-    seen = [each for each in imports.failures if each.probe and not is_of_another_host(each.error, case)]
+    seen = [each for each in imports.failures if not is_of_another_host(each.error, case)]
     if seen:
         weighed = [hit._replace(predicts=rule.symptoms) if hit.predicts is None else hit for rule, hit in hits]
-        weighed = reduce(_confirmed, seen, weighed)
+        weighed = reduce(_joined, seen, weighed)
     weighed = [_by_reach(hit, imports, case) if hit.stops else hit for hit in weighed]
     return [(rule, hit) for (rule, _), hit in zip(hits, weighed, strict=True)]
 
@@ -55,18 +55,21 @@ def _are_of(imports: Imports, workload: Workload) -> bool:
     return not workload.files_read or all(known & {each.module.partition(".")[0], each.package} for each in stated)
 
 
-def _confirmed(hits: list[Hit], failure: ImportFailure) -> list[Hit]:
-    """The hits that predicted a real failure, its own among them, are equally severe and become one finding."""
+def _joined(hits: list[Hit], failure: ImportFailure) -> list[Hit]:
+    """The hits that predicted a failure, its own among them, are equally severe and become one finding."""
     right = [hit for hit in hits if _predicted(hit, failure)]
-    if not right:
+    if len(right) < (1 if failure.probe else 2):
         return hits
     severity = max((hit.severity for hit in right), key=RANK.__getitem__)
-    causes = [hit.cause for hit in right if hit.cause] or [f"probe:{failure.at.statement}"]
+    causes = [hit.cause for hit in right if hit.cause] or [f"import:{failure.at.statement}"]
     seen = f"when probed, `{failure.at.statement}` gave that error"
 
     def weighed(hit: Hit) -> Hit:
         if hit in right:
-            return hit._replace(severity=severity, evidence=[*hit.evidence, seen], cause=causes[0], probe="confirmed")
+            # Of a failure in a call, reading knows only the line that raises it, and an entry knows why.
+            fallback = hit.fallback or (failure.in_call and hit.from_files)
+            hit = hit._replace(severity=severity, cause=causes[0], fallback=fallback)
+            return hit._replace(evidence=[*hit.evidence, seen], probe="confirmed") if failure.probe else hit
         return hit._replace(cause=causes[0]) if hit.cause in causes else hit
 
     return list(map(weighed, hits))

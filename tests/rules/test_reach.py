@@ -7,10 +7,10 @@ import pytest
 from envaudit.audit import audit
 from envaudit.job.workload import read_job
 from envaudit.knowledge import load_knowledge
-from envaudit.model.imports import Imports, JobImport
+from envaudit.model.imports import ImportFailure, Imports, JobImport
 from envaudit.model.location import Location
 from envaudit.model.snapshot import Distribution
-from tests.support import environment, found
+from tests.support import alarms, environment, found
 
 KNOWLEDGE = load_knowledge()
 FOR_NUMPY_1 = "numpy/packages-built-for-1"
@@ -93,3 +93,18 @@ def test_transformers_that_disables_torch_fails_only_a_job_with_a_model(severity
     code = f"import transformers\ntransformers.{call}"
     rule = "known/transformers-disables-old-torch"
     assert severity(rule, {"transformers": "5.1.0"}, code, ("transformers",), torch="2.2.2") == expected
+
+
+@pytest.mark.parametrize(("module", "expected"), [("torch.utils.tensorboard", "error"), ("tensorboard", "warning")])
+def test_tensorboard_itself_imports_beside_numpy_2(severity, module, expected):
+    packages = {"tensorboard": "2.16.2", "numpy": "2.0.2"}
+    assert severity("numpy/old-tensorboard", packages, f"import {module}", packages_complete=True) == expected
+
+
+def test_an_entry_and_a_failure_that_was_read_are_one_finding():
+    at = JobImport("import numba", "numba", "numba")
+    failure = ImportFailure(at, "ImportError: Numba needs NumPy 2.0 or less.", importer="numba", provider="numpy")
+    env = replace(environment(packages={"numba": "0.60.0", "numpy": "2.3.1"}), imports=Imports((at,), (failure,)))
+    report = audit(env, KNOWLEDGE)
+    assert alarms(report) == ["error package/import-fails"]
+    assert (report.findings[0].entries, report.findings[0].probe) == (("numba/numpy-too-new",), None)
