@@ -77,6 +77,8 @@ def first(text, packages=None, **facts):
         ("OSError: libwidget.so.3: cannot open shared object file: No such file", LIBRARY, "libwidget.so.3"),
         ("ImportError: DLL load failed while importing _imaging: 找不到指定的模块。", BINARY, "_imaging"),
         (f"ImportError: {SITE}/rare/_core.so: undefined symbol: widget_open", BINARY, "rare's"),
+        ("AttributeError: '_OpNamespace' '_moe_C' object has no attribute 'topk'", BINARY, "_moe_C"),
+        ("ValueError: pyarrow.lib.Table size changed, may indicate binary incompatibility. Expected 88", BINARY, ""),
     ],
 )
 def test_a_bare_message(text, rule, named):
@@ -231,6 +233,11 @@ def test_a_guard_is_compared_with_the_installed_version(version, status):
             ("bitsandbytes", False, ""),
         ),
         ("ImportError: To decode audio, please install 'torchcodec'.", ("torchcodec", True, "")),
+        ("SystemError: The rare-core version (2.4) is incompatible with the current rare", ("rare-core", False, "")),
+        ("ImportError: Requires Flash-Attention version >=2.7,<=2.8 but got 2.9", ("flash-attn", False, ">=2.7,<=2.8")),
+        ("ValueError: PEFT backend is required for this method.", ("peft", True, "")),
+        ("RuntimeError: the checkpoint version (1.2) does not match this model", None),
+        ("RuntimeError: timm version 2 is not supported in this config", None),
         ("ImportError: Incompatible: found peft==0.3.0", ("peft", False, "")),
     ],
 )

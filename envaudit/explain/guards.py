@@ -23,23 +23,30 @@ _REFUSED = (
     rf"{_NAME}{_RANGE} is required for a normal functioning",
     rf"VersionConflict: .*Requirement\.parse\('{_NAME}{_RANGE}",
     rf"requires version '{_NUMBER}' or newer of '{_NAME}'",
+    rf"(?=\w+[-_]){_NAME} version \(\d+\.\d\S*\) (?:does not match|is incompatible with) ",
 )
-"""These are printed by packaging tools, pandas and transformers, and name a distribution whatever it is."""
+"""Packaging tools, pandas, transformers and packages in two halves print these. Any name in them is a package's."""
 _LOOSELY_REFUSED = (
     rf"{_NAME}{_QUOTE} ?(?:version )?{_RANGE}",
     rf"{_NAME}{_QUOTE} (?:version )?{_NUMBER} or (?:later|newer|higher|above|greater)",
-    rf"(?:requires|needs|upgrade|update) {_QUOTE}{_NAME}{_QUOTE} (?:to |version |at least ){{0,3}}v?\d",
+    rf"(?:requires|needs|upgrade|update) {_QUOTE}{_NAME}{_QUOTE} (?:to |version |at least ){{0,3}}v?\d+\.\d",
     rf"version of (?:the )?{_QUOTE}{_NAME}{_END}",
     rf"(?:install (?:-U|--upgrade)|please (?:upgrade|update)(?: your)?) {_QUOTE}{_NAME}{_END}",
-    rf"{_NAME}{_QUOTE} version\b.{{0,60}}(?:must be|too old|incompatible|not supported|is required)",
+    rf"{_NAME}{_QUOTE} version\b(?=.*\d\.\d).{{0,60}}(?:must be|too old|incompatible|not supported|is required)",
+    rf"{_NAME} (?:package )?version mismatch",
 )
 _LOOSELY_ABSENT = (
     rf"requires the {_NAME} library but it was not found",
     rf"{_NAME}{_QUOTE} (?:package |library )?(?:is not|isn't|must be|seems to be not) installed",
+    rf"{_NAME} (?:backend|library|package) is required",
     rf"(?:pip|please|need to) install {_QUOTE}{_NAME}{_END}",
 )
 """Free wording, which counts only for a package that envaudit knows by name."""
-_DEMAND = r"(?i)requir|\bneeds?\b|must be|incompatible|not compatible|up(?:grade|date)|install|too old|not supported"
+_DEMAND = (
+    r"(?i)requir|\bneeds?\b|must be|incompatible|not compatible|mismatch|up(?:grade|date)|install|too old|out of date"
+    r"|not supported"
+)
+_SPELLINGS = {"flash-attention": "flash-attn", "transformerengine": "transformer-engine"}
 _GUARD_ERRORS = (
     r"(?:\w+\.)*(?:Import|ModuleNotFound|Runtime|Value|Assertion|OS|Environment|NotImplemented)Error|Exception"
 )
@@ -75,7 +82,8 @@ def _guard(found: re.Match[str], package: str, absent: bool) -> Guard:
 
 def _known(word: str) -> str | None:
     """The distribution, from its own name or its module's."""
-    if modules_of(package_name(word)):
-        return package_name(word)
+    name = _SPELLINGS.get(package_name(word), package_name(word))
+    if modules_of(name):
+        return name
     row = None if "." in word else import_name(word) or import_name(word.lower())
     return row.distributions[0] if row else None

@@ -41,6 +41,9 @@ _WILL_NOT_LOAD = (
     rf"{_SHARED_OBJECT}: (?:undefined symbol|invalid ELF header|wrong ELF class|file too short)",
     r"dlopen\((?P<file>[^,]{1,400}),.{0,20}\): [Ss]ymbol not found",
     r"Could not load this library: (?P<file>\S{1,400})",
+    r"ImportError: (?P<file>)(?:undefined symbol: |Python version mismatch: module was compiled)",
+    r"(?P<file>)size changed, may indicate binary incompatibility\. Expected",
+    r"'_OpNamespace' '(?P<file>_\w{0,40}C)' object has no attribute",
 )
 _OF_CODE = (
     r"(?:\w+\.)*(?:Type|Value|Attribute|Name|Key|Syntax|Import|Runtime|Assertion|Version|Pydantic\w+)Error|Exception"
