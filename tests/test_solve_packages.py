@@ -187,7 +187,7 @@ def test_a_module_that_a_package_lacks_is_installed_only_under_a_known_name(plan
 
 
 def test_the_jobs_own_code_gets_an_older_provider_only_where_the_bound_is_known(plan):
-    env = installed(6, [failure(None)])
+    env = installed(6, [failure(None, error="AttributeError: module 'hub' has no attribute 'download'")])
     unknown = plan(env)
     assert (runnable(unknown), "Change the code" in unknown.reason) == ([], True)
     assert pins(plan(env, breaks=[known_break("tuner", "<=3.0", "hub", ">=5.0", "4.0", "4.0")])) == ["hub==4.0"]
@@ -249,3 +249,8 @@ def test_a_plan_really_run_repairs_the_import(plan, tmp_path):
 def test_a_package_that_fails_within_itself_gets_what_it_requires(plan, required, expected):
     env = installed(packages={"hub": "6.0"}, failures=[failure(provider="models")], requirements={"models": [required]})
     assert pins(plan(env)) == [expected]
+
+
+def test_an_importer_goes_to_its_newest_release_where_none_follows_the_provider(plan):
+    env = installed(6, [failure()], packages={"models": "3.0"})
+    assert pins(plan(env, table(hub_6={"date": "2026-02-01"}))) == ["models==6.0"]

@@ -30,10 +30,11 @@ def by_dates(importer: str, provider: str, bound: Goal | None, stack: Stack) -> 
             *_older(importer, gives.last, day_within(gives, stack), provider, stack),
         ]
     adapted = max(gives.first + _TIME_TO_ADAPT, stack.day or 0)
-    following = next((each.day for each in stack.table.of(importer) if each.day >= gives.first), None)
+    days = [each.day for each in stack.table.of(importer)]
+    following = next((each for each in days if each >= gives.first), days[-1])
     return [
         *_older(provider, asks.last, day if day < gives.first else asks.first, importer, stack),
-        *(_newer(importer, following, adapted, provider, stack) if following else ()),
+        *_newer(importer, following, adapted, provider, stack),
         *_guesses(importer, provider, stack),
     ]
 

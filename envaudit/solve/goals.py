@@ -14,6 +14,14 @@ from envaudit.solve.demands import demands
 from envaudit.solve.goal import Goal, within
 from envaudit.solve.stack import Stack
 
+_LACKS = (
+    r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'",
+    r"module '?(?P<module>[\w.]+)'? has no attribute '?(?P<name>\w+)",
+    r"No (?P<module>[\w.]+) attribute (?P<name>\w+)",
+    r"No module named '(?P<module>[\w.]+)'",
+    r"`(?P<module>np)\.(?P<name>\w+)` was removed",
+)
+
 
 def of_repair(repair: Repair, stack: Stack) -> list[Goal]:
     """For a requirement that a finding itself names."""
@@ -77,9 +85,14 @@ def _rows_with_its_error(failure: ImportFailure, provider: str, stack: Stack) ->
     rows = [row for row in stack.breaks.rows if row.provider == provider and row.may_cover(row.seen_importer, version)]
     for row in sorted(rows, key=lambda each: each.importer != failure.importer):
         is_its_pair = row.importer == failure.importer and row.may_cover(stack.versions.get(row.importer, ""), version)
-        about_a_name = re.search("cannot import name|No module named|attribute|was removed", row.error)
-        if (is_its_pair or about_a_name) and re.search(row.pattern, text):
+        if (is_its_pair and re.search(row.pattern, text)) or _lacking(row.error) & _lacking(text):
             yield row
+
+
+def _lacking(error: str) -> set[str]:
+    """The dotted names that an error says are not there, however they were asked for."""
+    found = (match.groupdict() for pattern in _LACKS for match in re.finditer(pattern, error))
+    return {".".join(filter(None, [each["module"], each.get("name")])) for each in found}
 
 
 def _of_missing(failure: ImportFailure, provider: str, stack: Stack) -> list[Goal]:

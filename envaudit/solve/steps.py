@@ -71,7 +71,8 @@ def _summary(change: Change) -> str:
         pins = (f"{pin.name} {pin.version}{cuda if pin.name == 'torch' else ''}" for pin in change.pins)
         return f"Install {', '.join(pins)}"
     if change.move:
-        return f"Install {', '.join(each.replace('==', ' ') for each in change.subjects('install'))}"
+        exact = [f"{each.package} {each.version}" for each in change.move.releases]
+        return f"Install {', '.join(exact or change.subjects('install'))}"
     templates = {"drop-path": "take {value} out of {subject}", "manual": "{subject}"}
     parts = [templates.get(each.action, "{action} {subject}").format(**vars(each)) for each in change.repairs]
     text = ", ".join(parts)
