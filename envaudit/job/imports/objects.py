@@ -32,7 +32,7 @@ from envaudit.job.imports.values import (
 )
 from envaudit.job.parsing import UnreadableCode
 
-_MAX_WASTED_STEPS = 1000
+_MAX_WASTED_STEPS = 3000
 """A function that has been given up after this many steps, over all its calls, is not followed again."""
 _MAX_ANCESTORS = 100
 _SIMPLE_BASES = (object, ModuleType)

@@ -27,10 +27,10 @@ from envaudit.job.imports.values import (
     lineage_of,
 )
 
-MAX_STEPS = 5_000_000
-"""In all. A step is a statement, a call, a turn of a loop, or the making of 16 items or characters. A large job takes
-a tenth of this."""
-MAX_CALL_STEPS = 30_000
+MAX_STEPS = 20_000_000
+"""In all. A step is a statement, an expression, or the making of four items or characters, so this bounds memory too.
+A job that imports twenty large packages takes about a million."""
+MAX_CALL_STEPS = 100_000
 """For one call into a package, less the modules that it imports."""
 MAX_DEPTH = 150
 """Of imports and calls."""
@@ -38,7 +38,7 @@ MAX_SIZE = 100_000
 """Of a text or a container."""
 PATTERN_SECONDS = 1.0
 """For all regular expressions together."""
-ITEMS_PER_STEP = 16
+ITEMS_PER_STEP = 4
 
 MUTABLE = (list, dict, set)
 CONTAINERS = (*MUTABLE, tuple, frozenset)
