@@ -11,7 +11,11 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
+from envaudit.knowledge.releases import load_releases
+from envaudit.model.versions import requirement_name
 from tests import installs
 from tests.support import clean_variables
 
@@ -51,16 +55,30 @@ def measure(arguments, runs):
     return tuple(1000 * statistics.median(each) for each in zip(*((a, b - a) for a, b in times), strict=True))
 
 
+def broken_stack(file):
+    """A frozen training stack of the table's last day, with a datasets that is too old for its huggingface-hub."""
+    table, versions, wanted = load_releases(), {}, ["trl", "peft", "diffusers", "lightning", "wandb", "tensorboard"]
+    while wanted:
+        if (name := wanted.pop()) not in versions and name in table and name != "torch":
+            versions[name] = table.of(name)[-1].version
+            wanted += (requirement_name(each) for each in table.of(name)[-1].requires if ";" not in each)
+    environment = {"packages": {**versions, "datasets": "2.15.0"}, "packages_complete": True}
+    file.write_text(json.dumps({"schema_version": 1, "environment": environment}))
+    return str(file)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--runs", type=int, default=9)
     runs, real = parser.parse_args().runs, ["--python", str(installs.install("2.14"))]
+    folder = tempfile.TemporaryDirectory()
     cases = {
         "a real install that passes": ([*real, "--gpu", "H100", "--driver", "580"], 0),
         "a real install, driver too old": ([*real, "--gpu", "H100", "--driver", "535"], MOST_SHARE),
         "a real install, no build for both GPUs": ([*real, "--gpu", "K80", "--gpu", "B200"], MOST_SHARE),
         "a snapshot, no kernels": (["--example", "new-gpu"], MOST_SHARE),
         "a snapshot, driver too old": (["--example", "old-driver"], MOST_SHARE),
+        "a snapshot, two packages at odds": (["--from", broken_stack(Path(folder.name, "stack.json"))], MOST_SHARE),
     }
     short = False
     for name, (arguments, most) in cases.items():

@@ -33,7 +33,7 @@ def table(**cells):
         {
             "package": name,
             "version": f"{year}.0",
-            "date": f"{2020 + year}-01-01",
+            "date": f"{2020 + year}-03-01",
             "python": "",
             "last_python": "",
             "requires": "",
@@ -113,11 +113,12 @@ def test_the_other_moves_where_that_one_must_stay(plan, options, facts):
 
 def test_a_known_break_is_repaired_with_no_files_and_without_meeting_the_next(plan):
     rows = [
-        known_break("models", "<=3.0", "hub", ">=6.0", "4.0", "5.0"),
-        known_break("a", "<=3.0", "hub", "==5.0", "", "4.0"),
+        known_break("models", "<=4.0", "hub", ">=6.0", "5.0", "5.0"),
+        known_break("a", "<=4.0", "hub", "==5.0", "", "4.0"),
     ]
-    assert pins(plan(installed(packages={"hub": "6.0"}), breaks=rows[:1])) == ["hub==5.0"]
-    assert pins(plan(installed(packages={"hub": "6.0"}), breaks=rows, keep=["a"])) == ["hub==4.0"]
+    assert pins(plan(installed(4, packages={"hub": "6.0"}), breaks=rows[:1])) == ["hub==5.0"]
+    assert pins(plan(installed(4, packages={"hub": "6.0"}), breaks=rows, keep=["a"])) == ["hub==4.0"]
+    assert pins(plan(installed(2, packages={"hub": "6.0"}), breaks=rows[:1])) == ["hub==2.0"]
 
 
 def test_what_the_new_release_requires_moves_with_it(plan):
@@ -253,4 +254,10 @@ def test_a_package_that_fails_within_itself_gets_what_it_requires(plan, required
 
 def test_an_importer_goes_to_its_newest_release_where_none_follows_the_provider(plan):
     env = installed(6, [failure()], packages={"models": "3.0"})
-    assert pins(plan(env, table(hub_6={"date": "2026-02-01"}))) == ["models==6.0"]
+    assert pins(plan(env, table(hub_6={"date": "2026-04-01"}))) == ["models==6.0"]
+
+
+def test_a_package_goes_back_to_the_rest_where_the_nearest_release_would_drag_others(plan):
+    releases = table(models_2={"requires": "a<3"}, models_3={"requires": "a<4"}, models_4={"requires": "a<5"})
+    row = known_break("models", "<=1.0", "hub", ">=2.0", "2.0", "1.0")
+    assert pins(plan(installed(5, packages={"models": "1.0"}), releases, [row])) == ["models==5.0"]

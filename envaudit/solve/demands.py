@@ -13,6 +13,7 @@ from envaudit.model.versions import normalise, numbers
 if TYPE_CHECKING:
     from packaging.requirements import Requirement
     from packaging.specifiers import SpecifierSet
+    from packaging.version import Version
 
 
 class Demand(NamedTuple):
@@ -29,9 +30,16 @@ class Demand(NamedTuple):
 
     def accepts(self, version: str | None) -> bool:
         try:
-            return bool(version and self.specifier.contains(version, prereleases=True))
+            return bool(version and self.specifier.contains(_parsed(version), prereleases=True))
         except ValueError:  # no version that pip could read
             return False
+
+
+@lru_cache(maxsize=4096)
+def _parsed(version: str) -> Version:
+    from packaging.version import Version
+
+    return Version(version)
 
 
 def recorded(env: Environment) -> Iterator[tuple[str, tuple[str, ...]]]:

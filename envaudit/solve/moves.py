@@ -13,8 +13,10 @@ from envaudit.solve.stack import Stack, goes_with_torch
 
 MAX_RELEASES_TRIED = 24
 MAX_MOVED = 80
-_TOWARD_THE_REST, _AWAY = 1, 3
-"""What it costs to move one package. One that is out of step with the rest is probably what broke them."""
+_TO_THE_REST, _TOWARD_THE_REST, _AWAY = 1, 2, 3
+"""What it costs to move one package. One that is out of step with the rest is probably what broke them, and one that
+stays more than a year from them probably has other faults."""
+_LEFT_UNMET = 4
 _DETOUR = 6
 """And what it costs to go a year further than need be: an old release may lack a bound only for want of foresight."""
 Chosen = Mapping[str, Release]
@@ -43,21 +45,24 @@ class Resolver:
         self._demands_on: dict[str, list[Demand]] = {}
         self._demands_of: dict[Release, list[Demand]] = {}
 
-    def solve(self, goal: Goal, start: Chosen) -> Solution | None:
-        """What was unmet before is left so only where nothing else serves."""
+    def solve(self, goal: Goal, start: Chosen, most: float = math.inf) -> Solution | None:
+        """One that costs at most `most`. What was unmet before is left so only where nothing else serves."""
         others = {name: release for name, release in start.items() if name != goal.package}
         candidates = [each for each in self._candidates(goal.package, goal.day) if goal.demand.accepts(each.version)]
         tried = candidates[:MAX_RELEASES_TRIED]
-        return self._cheapest(tried, others, strict=True) or self._cheapest(tried, others, strict=False)
+        if found := self._cheapest(tried, others, most, strict=True):
+            return found
+        found = self._cheapest(tried, others, most - _LEFT_UNMET, strict=False)
+        return found._replace(cost=found.cost + _LEFT_UNMET) if found else None
 
-    def _cheapest(self, candidates: Sequence[Release], start: Chosen, strict: bool) -> Solution | None:
+    def _cheapest(self, candidates: Sequence[Release], start: Chosen, most: float, strict: bool) -> Solution | None:
         """The first that can be had, unless one from about its time spares another package."""
         best, least, day = None, math.inf, None
         for release in candidates:
             detour = _DETOUR * abs(release.day - (day or release.day)) / YEAR
             if detour + self._cost({**start, release.package: release}) >= least:
                 continue
-            if chosen := self._completed(release, start, strict):
+            if chosen := self._completed(release, start, min(most, least - detour), strict):
                 cost, day = self._cost(chosen), day or release.day
                 if detour + cost < least:
                     best, least = Solution(cost, chosen), detour + cost
@@ -82,15 +87,16 @@ class Resolver:
         stack, total = self.stack, 0
         for name, release in chosen.items():
             before, after = stack.span(name), stack.table.span(name, release.version)
-            if before and after:
-                nearer = stack.day and after.days_from(stack.day) < before.days_from(stack.day)
-                total += _TOWARD_THE_REST if nearer else _AWAY
+            if before and after and stack.day and (left := after.days_from(stack.day)) < before.days_from(stack.day):
+                total += _TO_THE_REST if left <= YEAR else _TOWARD_THE_REST
+            elif before:
+                total += _AWAY
         return total
 
-    def _completed(self, first: Release, start: Chosen, strict: bool) -> Chosen | None:
+    def _completed(self, first: Release, start: Chosen, most: float, strict: bool) -> Chosen | None:
         """Each package that stands in the way gets the nearest release that suits those chosen so far."""
         chosen, fixed, waiting = {**start, first.package: first}, {first.package}, [first]
-        while waiting and len(chosen) <= MAX_MOVED:
+        while waiting and len(chosen) <= MAX_MOVED and self._cost(chosen) <= most:
             release = waiting[0]
             conflict = next((each for each in self._conflicts(release, chosen) if strict or not each.was_there), None)
             if conflict is None:

@@ -1,5 +1,6 @@
 """Repairs findings about Python packages by moving releases, and tells which failed imports a change answers."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
@@ -20,6 +21,7 @@ from envaudit.solve.stack import Stack, goes_with_torch
 
 _COST_OF_BASIS = {"bound": 0.0, "dates": 0.5, "guess": 8.0}
 _COST_OF_RANGE = 4.0
+_Option = tuple[Goal, tuple[ImportFailure, ...]]
 
 
 class PackageRepairs:
@@ -75,22 +77,21 @@ class PackageRepairs:
         stack = Stack(base, {*self.held, *held})
         before = earlier.move if earlier and earlier.move else Move()
         resolver, start = Resolver(stack, before.goals), {each.package: each for each in before.releases}
-        options = []
-        for goal, answers in self._options(finding, after):
-            if solution := resolver.solve(goal, start):
+        best, least = None, math.inf
+        for goal, answers in _in_step_first(list(self._options(finding, after)), stack):
+            basis = _COST_OF_BASIS[goal.basis]
+            if solution := resolver.solve(goal, start, most=least - basis):
                 move = self._move(before, goal, solution.chosen, resolver, base)
                 answers = tuple(dict.fromkeys((*(earlier.answers if earlier else ()), *answers)))
                 repairs = tuple(Repair("install", f"{each.package}=={each.version}") for each in move.releases)
-                options.append(
-                    (solution.cost + _COST_OF_BASIS[goal.basis], Change(repairs=repairs, move=move, answers=answers))
-                )
-            elif goal.package not in start and (change := _left_to_pip(goal, stack, after)):
-                is_new = goal.package not in stack.versions
-                change = change._replace(answers=answers, assumed_fixed=key_of(finding) if is_new else None)
-                options.append((_COST_OF_RANGE + _COST_OF_BASIS[goal.basis], change))
-        return min(options, key=lambda each: each[0])[1] if options else None
+                best, least = Change(repairs=repairs, move=move, answers=answers), solution.cost + basis
+            elif goal.package not in start and _COST_OF_RANGE + basis < least:
+                fixed = None if goal.package in stack.versions else key_of(finding)
+                if change := _left_to_pip(goal, stack, after):
+                    best, least = change._replace(answers=answers, assumed_fixed=fixed), _COST_OF_RANGE + basis
+        return best
 
-    def _options(self, finding: Finding, after: Case) -> Iterator[tuple[Goal, tuple[ImportFailure, ...]]]:
+    def _options(self, finding: Finding, after: Case) -> Iterator[_Option]:
         """Of the first fault in the finding that anything is known to repair."""
         stack, left = Stack(after, ()), after.env.imports.failures if after.env.imports else ()
         failure = next((each for each in self.failures_of(finding) if each in left and self._goals[each]), None)
@@ -120,6 +121,15 @@ class PackageRepairs:
     def is_consistent(self, move: Move, case: Case) -> bool:
         """Does it still meet every requirement where `case` has the plan's other changes?"""
         return Resolver(Stack(case, ()), ()).suits({each.package: each for each in move.releases})
+
+
+def _in_step_first(options: Sequence[_Option], stack: Stack) -> list[_Option]:
+    """In the order to try them: of two that cost the same, the later is taken.
+
+    A package that is out of step may also go all the way back to the rest, where the nearest release would drag others.
+    """
+    odd = [(goal, answers) for goal, answers in options if goal.day is None and stack.is_out_of_step(goal.package)]
+    return [*((goal._replace(day=stack.day), answers) for goal, answers in odd), *reversed(options)]
 
 
 def _follower(name: str, case: Case) -> Pin | None:

@@ -85,6 +85,7 @@ class Search:
         self.case = self.cases[0]
         self.found = tuple(each for each in self.report.findings if each.severity != "note")
         self._known = set(map(key_of, self.found))
+        self._repairs: dict[tuple[tuple[Change, ...], bool], Outcome] = {}
         self._outcomes: dict[tuple[Change, ...], Outcome] = {(): Outcome((), self.found, self.report.undecided)}
 
     def _cases(self, env: Environment, targets: Sequence[Target]) -> list[Case]:
@@ -157,6 +158,11 @@ class Search:
 
     def repair(self, *start: Change, by_toolkit: bool = True) -> Outcome:
         """`start`, and then whatever fixes a finding short of changing torch or the driver."""
+        if (start, by_toolkit) not in self._repairs:
+            self._repairs[start, by_toolkit] = self._repaired(start, by_toolkit)
+        return self._repairs[start, by_toolkit]
+
+    def _repaired(self, start: tuple[Change, ...], by_toolkit: bool) -> Outcome:
         outcome = self._with_plain_repairs(self.outcome(start), by_toolkit)
         tried: set[FindingKey] = set()
         for _ in range(MAX_MOVES):

@@ -116,7 +116,8 @@ def _doubts(change: Change, case: Case) -> list[str]:
         elif goal.basis == "guess":
             lines.append(f"No release of {goal.package} is known to work{beside}. A newer one is the likeliest.")
     if not change.move.alone and not is_declared(case.env):
-        lines.append("Not all that this requires is known here, so other packages may change too. torch will not.")
+        but = ", but not torch" if case.env.torch.version else ""
+        lines.append(f"Not all that this requires is known here, so other packages may change too{but}.")
     return list(map(comment, dict.fromkeys(lines)))
 
 
