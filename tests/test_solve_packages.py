@@ -33,7 +33,7 @@ def table(**cells):
         {
             "package": name,
             "version": f"{year}.0",
-            "date": f"{2020 + year}-03-01",
+            "date": f"{2020 + year}-03-{20 - year}",
             "python": "",
             "last_python": "",
             "requires": "",
@@ -118,7 +118,7 @@ def test_a_known_break_is_repaired_with_no_files_and_without_meeting_the_next(pl
     ]
     assert pins(plan(installed(4, packages={"hub": "6.0"}), breaks=rows[:1])) == ["hub==5.0"]
     assert pins(plan(installed(4, packages={"hub": "6.0"}), breaks=rows, keep=["a"])) == ["hub==4.0"]
-    assert pins(plan(installed(2, packages={"hub": "6.0"}), breaks=rows[:1])) == ["hub==2.0"]
+    assert pins(plan(installed(2, packages={"hub": "6.0"}), breaks=rows[:1])) == ["hub==3.0"]
 
 
 def test_what_the_new_release_requires_moves_with_it(plan):
@@ -208,9 +208,9 @@ def test_packages_are_judged_again_beside_the_new_torch(plan):
 
 
 def test_two_failures_share_one_command(plan):
-    failures = [failure(requirement="hub>=2"), failure("a", requirement="hub>=3"), failure("b", "c", requirement="c<5")]
+    failures = [failure(requirement="hub>=2"), failure("a", requirement="hub>=4"), failure("b", "c", requirement="c<5")]
     found = plan(installed(packages={"hub": "1.0", "c": "6.0"}, failures=failures))
-    assert (len(runnable(found)), sorted(pins(found))) == (1, ["c==4.0", "hub==3.0"])
+    assert (len(runnable(found)), sorted(pins(found))) == (1, ["c==4.0", "hub==4.0"])
 
 
 def test_other_packages_give_way_to_a_what_if(plan):
@@ -261,3 +261,7 @@ def test_a_package_goes_back_to_the_rest_where_the_nearest_release_would_drag_ot
     releases = table(models_2={"requires": "a<3"}, models_3={"requires": "a<4"}, models_4={"requires": "a<5"})
     row = known_break("models", "<=1.0", "hub", ">=2.0", "2.0", "1.0")
     assert pins(plan(installed(5, packages={"models": "1.0"}), releases, [row])) == ["models==5.0"]
+
+
+def test_a_least_version_is_not_trusted_to_be_enough(plan):
+    assert pins(plan(installed(packages={"hub": "1.0"}, failures=[failure(requirement="hub>=2")]))) == ["hub==3.0"]

@@ -1,7 +1,7 @@
 """The goals that would repair a failed import, a known break, or a finding that names a requirement."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from envaudit.knowledge.breaks import Break
 from envaudit.knowledge.import_names import import_name
@@ -10,7 +10,7 @@ from envaudit.model.imports import ImportFailure
 from envaudit.model.versions import normalise, numbers, requirement_name
 from envaudit.rules.common.missing_packages import row_of
 from envaudit.solve.dates import back_in_step, by_dates, day_for_new, day_within
-from envaudit.solve.demands import demands
+from envaudit.solve.demands import Demand, demands
 from envaudit.solve.goal import Goal, within
 from envaudit.solve.stack import Stack
 
@@ -52,9 +52,10 @@ def of_failure(failure: ImportFailure, stack: Stack) -> list[Goal]:
     if not importer:  # the job's own code has no date
         return [goal for bound in bounds for goal in within(bound, "bound", stack)]
     stated = [*demands(stack.env, importer, filter(None, [failure.requirement])), *stack.demands_by(importer)]
-    bounds += [each.text for each in stated if each.name == provider and not each.accepts(stack.versions.get(provider))]
+    unmet = [each for each in stated if each.name == provider and not each.accepts(stack.versions.get(provider))]
+    bounds += [each.text for each in unmet]
     specifier = ",".join(each.removeprefix(provider) for each in bounds)
-    of_provider = within(provider + specifier, "bound", stack, other=importer) if bounds else []
+    of_provider = within(provider + specifier, "bound", stack, _day_for(unmet, stack), importer) if bounds else []
     met = [row for row in rows if row.importer == importer and row in stack.breaks.among(stack.versions)]
     known = [*of_provider, *(goal for row in met for goal in of_break(row, stack) if goal.package == importer)]
     dated = by_dates(importer, provider, next(iter(of_provider), None), stack)
@@ -104,11 +105,20 @@ def _of_missing(failure: ImportFailure, provider: str, stack: Stack) -> list[Goa
 def _of_one_package(name: str, stack: Stack) -> list[Goal]:
     """It fails within itself, which is often for what it finds of the packages that it requires."""
     required = [each for each in stack.demands_by(name) if each.name in stack.versions]
-    unmet = [
-        Goal(each.name, each, "bound", other=name) for each in required if not each.accepts(stack.versions[each.name])
-    ]
+    unmet = [each for each in required if not each.accepts(stack.versions[each.name])]
+    to_meet = [Goal(each.name, each, "bound", _day_for([each], stack), name) for each in unmet]
     own = back_in_step(name, None, stack)
-    return [*unmet, *own] or [goal for each in required for goal in _upgraded_alone(each.name, name, stack)]
+    return [*to_meet, *own] or [goal for each in required for goal in _upgraded_alone(each.name, name, stack)]
+
+
+def _day_for(unmet: Sequence[Demand], stack: Stack) -> int | None:
+    """Packages are tested with the releases of their time, and seldom with the least that they say they need."""
+    for demand in unmet:
+        installed = numbers(stack.versions.get(demand.name))
+        if any(each.operator in (">=", ">", "~=") and numbers(each.version) >= installed for each in demand.specifier):
+            span = stack.span(demand.asker)
+            return day_within(span, stack) if span else stack.day
+    return None
 
 
 def _upgraded_alone(name: str, other: str, stack: Stack) -> list[Goal]:
