@@ -66,12 +66,11 @@ class Install:
 
     def vendors(self, package: str, name: str, source: str) -> bool:
         """Does a distribution hold a module of that name, in a folder that this source of its own names?"""
-        texts = [self._records.text(each) for each in self._records.installed if each.name == package]
-        lines = [line for text in texts if f"/{name}" in text for line in text.splitlines() if f"/{name}" in line]
-        folders = {
-            found[1] for line in lines if (found := re.search(rf"([^/]*)/{name}(?:/__init__)?\.(?:py|so|cp)", line))
-        }
-        return not any(texts) or any(f"{start}{each}" in source for each in folders for start in "/'\"")
+        records = [each for each in self._records.installed if each.name == package and self._records.text(each)]
+        ends = (f"/{name}/__init__.py", f"/{name}.")
+        paths = [(each.path, end) for one in records for end in ends for each in self._records.entries(one, end)]
+        folders = {path.partition(end)[0].rpartition("/")[2] for path, end in paths}
+        return not records or any(f"{start}{each}" in source for each in folders for start in "/'\"")
 
     def recorded_versions(self, package: str) -> list[str] | None:
         """What `importlib.metadata` may say: one version, or several where records were left behind."""

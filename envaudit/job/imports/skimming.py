@@ -49,7 +49,15 @@ class Skimming(Sources, ABC):
         if parent.outline and not parent.skimmed:
             return True
         with suppress(UnreadableCode), self.outside_call():
-            names = set(re.findall(r"\n(?:import|from) (\w+)", "\n" + self.source_of(module))) - sys.stdlib_module_names
+            names = (
+                set(
+                    re.findall(
+                        r"\n(?:import|from(?= [\w.]+ import )) (\w+)(?=[.\n]| as | import )",
+                        "\n" + self.source_of(module),
+                    )
+                )
+                - sys.stdlib_module_names
+            )
             required = {
                 normalise(each.name) for each in self.install.requirements(module.package or "") if not each.marker
             }
@@ -64,7 +72,9 @@ class Skimming(Sources, ABC):
         with self.outside_call():
             statements = self.read(module)
         for node in statements:
-            did = effects.effects_of([node])
+            did = effects.effects_of(
+                node.targets if isinstance(node, ast.Assign) and type(node.value) is not ast.Call else [node]
+            )
             certain = isinstance(node, (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign))
             for name in did.bound | did.deleted:
                 if type(module.names.get(name)) is not Module:

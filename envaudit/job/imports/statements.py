@@ -260,12 +260,15 @@ class Statements(Expressions, ABC):
         left_out = (
             frame.module.outline.left_out.get(node.lineno) if frame.module.outline and not frame.function else None
         )
-        if left_out and not all(self._is_sound(each, frame) for each in left_out.names_in_signature()):
+        if left_out and all(self._is_sound(each, frame) for each in left_out.names_in_signature()):
+            function = Function(node, frame, {})
+        else:
             with suppress(UnreadableCode):
-                node = left_out.node
-        function = self.define(node, frame)
+                node = left_out.node if left_out else node
+            function = self.define(node, frame)
+            parameters = node.args.args + node.args.kwonlyargs
+            self._annotations([*(each.annotation for each in parameters), node.returns], frame)
         function.left_out = left_out
-        self._annotations([*(each.annotation for each in node.args.args + node.args.kwonlyargs), node.returns], frame)
         value: Value = function
         for decorator in reversed(decorators):
             if type(decorator) is Model:

@@ -119,13 +119,19 @@ class Function:
     """The real one, where `node` is only an outline's."""
     owner: Class | None = None
     wasted_steps: int = 0
+    _text: str | None = None
 
     @property
     def text(self) -> str:
-        """Its body."""
-        if self.left_out:
-            return self.left_out.body
-        return "" if isinstance(self.node, ast.Lambda) else ast.unparse(self.node)
+        """Its body, or that of the function that it is in."""
+        if self._text is None:
+            if self.left_out:
+                self._text = self.left_out.body
+            elif self.frame.function:
+                self._text = self.frame.function.text
+            else:
+                self._text = "" if isinstance(self.node, ast.Lambda) else ast.unparse(self.node)
+        return self._text
 
 
 @dataclass(slots=True, eq=False, repr=False)
