@@ -6,6 +6,7 @@ import re
 import struct
 import tarfile
 from dataclasses import replace
+from textwrap import dedent
 
 import zstandard
 
@@ -16,6 +17,7 @@ from tests import images
 from tests.binaries.compiling import calling, defining, fat_binary, library, with_kernels
 from tests.binaries.miniature import SUFFIX, Miniature
 from tests.collector.tree import SITE, Tree
+from tests.following.test_against_python import APP, FAILING, WORKING
 from tests.support import FIXTURES, REPOSITORY
 from tools.fuzz.mutation import FILE_MARK
 
@@ -198,7 +200,15 @@ def code(folder):
     return [*contents(FIXTURES / "code", "*.py"), TRAINING.encode(), json.dumps(notebook).encode()]
 
 
+def imports(folder):
+    tree = Tree(folder / "root")
+    tree.venv(more="version = 3.11.9\n")
+    tree.install("app", "1.0", requires=["dep>=1"])
+    tree.install("dep", "2.0")
+    return [dedent(files[APP]).encode() for files, _ in (*FAILING.values(), *WORKING.values()) if APP in files]
+
+
 SEEDS = {
     each.__name__: each
     for each in (elf, fatbin, ldcache, archive, layer, manifest, pasted, snapshot, fleet, entries, config, log, code)
-} | {"installed": installed, "library_copy": library_copy}
+} | {"imports": imports, "installed": installed, "library_copy": library_copy}

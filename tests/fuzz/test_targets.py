@@ -10,7 +10,7 @@ from tests.support import ROUNDS
 from tools.fuzz.mutation import mutate
 from tools.fuzz.targets import TARGETS
 
-INPUTS = {"elf": 50, "fatbin": 50, "ldcache": 50, "config": 30, "code": 20, "snapshot": 2, "fleet": 2}
+INPUTS = {"elf": 50, "fatbin": 50, "ldcache": 50, "config": 30, "code": 20, "imports": 20, "snapshot": 2, "fleet": 2}
 
 
 @needs_gcc

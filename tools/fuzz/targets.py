@@ -269,6 +269,14 @@ def code(data: bytes, folder: Path) -> None:
 
 
 @_target
+def imports(data: bytes, folder: Path) -> None:
+    """The source of the package `app` in `root`, which a job imports."""
+    _files_in(folder / "root")[b"venv/lib/python3.11/site-packages/app/__init__.py"].write_bytes(data)
+    followed = api.collect("/venv", root=folder / "root", job=read_job(["app"], [], knowledge())).imports
+    assert followed and not any("envaudit cannot follow" in why for why in followed.unfinished.values())
+
+
+@_target
 def installed(data: bytes, folder: Path) -> None:
     """The first line names a file of the installation in `root`, and the rest stands in its place."""
     name, _, content = data.partition(b"\n")
