@@ -13,6 +13,13 @@ _NUMBER = re.compile(r"(?<![\w.])[0-9]+(?:\.[0-9]+)+\w*|\b0x[0-9a-f]+")
 _PATTERN_WORDS = 24
 
 
+def error_pattern(error: str) -> str:
+    """The start of its message, less the file that it names, and with any version for each of its versions."""
+    kind, _, message = _PLACE.sub("", error).partition(": ")
+    words = (message or kind).split()[:_PATTERN_WORDS]
+    return r"\s*".join(r"[\w.+]+".join(map(re.escape, _NUMBER.split(word))) for word in words)
+
+
 class Break(NamedTuple):
     """`statement` fails wherever one of these releases of the importer is beside one of those of the provider."""
 
@@ -44,9 +51,7 @@ class Break(NamedTuple):
     @property
     def pattern(self) -> str:
         """Matches `error` whatever the versions and the paths in it."""
-        kind, _, message = _PLACE.sub("", self.error).partition(": ")
-        words = (message or kind).split()[:_PATTERN_WORDS]
-        return r"\s*".join(r"[\w.+]+".join(map(re.escape, _NUMBER.split(word))) for word in words)
+        return error_pattern(self.error)
 
     def prediction(self, provider_version: str) -> Prediction:
         """The error, naming this version where it names the one that was found."""

@@ -17,6 +17,7 @@ from envaudit.knowledge.data import read_rows
 from tools.mine_breaks.environments import Install
 from tools.mine_breaks.packages import PACKAGES, Package
 from tools.mine_breaks.releases import Shelf, write_whole
+from tools.mine_breaks.sample import sample
 from tools.mine_breaks.search import mine
 from tools.mine_breaks.table import as_csv
 from tools.mine_breaks.trials import Trials
@@ -35,7 +36,8 @@ def _options(arguments: Sequence[str] | None, importers: list[str]) -> argparse.
     add("--only", nargs="+", choices=importers, default=importers, metavar="NAME", help="keep other importers' rows")
     add("--since", type=datetime.date.fromisoformat, default=SINCE, metavar="DAY")
     add("--minutes", type=float, default=math.inf, help="then import no more, and write what is established")
-    add("--read-only", action="store_true")
+    add("--proposed-only", action="store_true", help="look for no break that reading the wheels does not propose")
+    add("--sample", type=int, default=0, metavar="N", help="first import N random pairs that the table's rows cover")
     add("--table", type=Path, default=TABLE, metavar="FILE")
     return parser.parse_args(arguments)
 
@@ -49,9 +51,11 @@ def main(arguments: Sequence[str] | None = None, packages: Sequence[Package] = P
     try:
         shelf = Shelf(Index(options.index_url or configured_index()), options.cache.resolve())
         installs = [Install(home, shelf) for home in options.install]
-        with closing(Trials(shelf, installs, time.monotonic() + 60 * options.minutes)) as trials:
-            rows = list(mine(packages, options.only, trials, str(options.since), _say, options.read_only))
         before = read_rows(options.table) if options.table.exists() else []
+        with closing(Trials(shelf, installs, time.monotonic() + 60 * options.minutes)) as trials:
+            if options.sample:
+                sample(before, options.sample, packages, trials, str(options.since), _say)
+            rows = list(mine(packages, options.only, trials, str(options.since), _say, options.proposed_only))
         rows += [row for row in before if row["importer"] not in options.only]
         write_whole(options.table, as_csv(rows).encode())
     except (IndexFault, OSError, zipfile.BadZipFile) as fault:

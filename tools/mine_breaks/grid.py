@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
 
 from tools.mine_breaks.packages import FROM_INSTALLS, Package
 from tools.mine_breaks.releases import Release
@@ -42,10 +45,7 @@ class Grid:
     def __init__(self, importer: Package, statement: str, provider: Package, trials: Trials, since: str) -> None:
         self.importer, self.statement, self.provider, self.trials = importer, statement, provider, trials
         self.beside = tuple(name for name in importer.beside.get(statement, ()) if name != provider.name)
-        self.importers, self.providers = (
-            [each for each in trials.shelf.since(package.name, since) if not each.version.is_postrelease]
-            for package in (importer, provider)
-        )
+        self.importers, self.providers = (trials.shelf.since(each.name, since) for each in (importer, provider))
         installed = {each.versions.get(provider.name) for each in trials.installs}
         self.triable = [
             index
@@ -53,8 +53,11 @@ class Grid:
             if provider.name not in FROM_INSTALLS or each.version in installed
         ]
         """The provider's releases that can be imported."""
-        self.own = [_current(self.providers, each) for each in self.importers]
+
+    @cached_property
+    def own(self) -> list[int]:
         """For each release of the importer, the provider's that it was made for."""
+        return [_current(self.providers, self.provider.name, each) for each in self.importers]
 
     def outcome(self, cell: Cell) -> Outcome | None:
         """Tries it if need be."""
@@ -93,14 +96,10 @@ def _side(indices: range, cut: int, kept: int) -> range:
     return range(cut + 1, indices.stop) if kept > cut else range(indices.start, cut)
 
 
-def _current(providers: Sequence[Release], importer: Release) -> int:
-    wanted = [each for each in importer.requires if not each.marker and _is_for(each.name, providers)]
+def _current(providers: Sequence[Release], name: str, importer: Release) -> int:
+    wanted = [each for each in importer.requires if not each.marker and canonicalize_name(each.name) == name]
     allowed = [index for index, each in enumerate(providers) if all(each.version in one.specifier for one in wanted)]
     return max((index for index in allowed if providers[index].day <= importer.day), default=min(allowed, default=0))
-
-
-def _is_for(name: str, providers: Sequence[Release]) -> bool:
-    return bool(providers) and name.lower().replace("_", "-") == providers[0].name
 
 
 def _ends(indices: Sequence[int], start: int, holds: Callable[[int], bool]) -> tuple[int, int]:

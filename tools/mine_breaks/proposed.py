@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from tools.mine_breaks.grid import Box, Cell, Found, Grid
-from tools.mine_breaks.reading import Ask, Readings, required
+from tools.mine_breaks.reading import Ask, Readings, is_of, required
 from tools.mine_breaks.trials import OutOfTime
-
-_REFUTED_ENOUGH = 2
-"""A package that lets this many of its stated requirements on a provider pass is taken to test none of them."""
 
 
 class _Proposal(NamedTuple):
@@ -27,41 +25,33 @@ class Proposals:
     def __init__(self, grid: Grid, readings: Readings) -> None:
         self.grid = grid
         read = (readings.asks(each, grid.importer.statements)[grid.statement] for each in grid.importers)
-        self.asks = [{ask: when for ask, when in asks.items() if self._is_of_provider(ask)} for asks in read]
+        self.asks = [{ask: when for ask, when in asks.items() if is_of(ask, grid.provider)} for asks in read]
         every = list(dict.fromkeys(ask for asks in self.asks for ask in asks))
         self.lacks = [readings.lacks(each, every) if every else set() for each in grid.providers]
-
-    def _is_of_provider(self, ask: Ask) -> bool:
-        if wanted := required(ask):
-            return wanted.name == self.grid.provider.name
-        return any(f"{ask.module}.{ask.name}.".startswith(f"{module}.") for module in self.grid.provider.modules)
 
     def confirmed(self, covered: Collection[Cell]) -> list[Found]:
         """Outside `covered`. Past the deadline, those that the kept trials confirm."""
         proposals = list(self._all())
         refuted: set[_Proposal] = set()
-        while True:
-            found: list[tuple[_Proposal, Found]] = []
-            before = len(refuted)
+        with suppress(OutOfTime):
+            if not self._tests_versions(self._first_in_cells(proposals, refuted, covered)):
+                refuted = {each for each in proposals if each.ask.requirement}
+        while True:  # a refuted proposal leaves its cells to others
+            found, before = [], len(refuted)
             for proposal, cells in self._first_in_cells(proposals, refuted, covered).items():
-                passed = [each for each in refuted if each.ask.requirement]
-                if proposal.ask.requirement and len(passed) >= _REFUTED_ENOUGH and not self._tests_versions(found):
-                    refuted.add(proposal)
-                    continue
-                try:
-                    one = self._confirm(proposal, cells)
-                except OutOfTime:
-                    continue
-                if one:
-                    found.append((proposal, one))
-                else:
-                    refuted.add(proposal)
+                with suppress(OutOfTime):
+                    if one := self._confirm(proposal, cells):
+                        found.append(one)
+                    else:
+                        refuted.add(proposal)
             if len(refuted) == before:
-                return [one for _, one in found]
+                return found
 
-    @staticmethod
-    def _tests_versions(found: list[tuple[_Proposal, Found]]) -> bool:
-        return any(proposal.ask.requirement for proposal, _ in found)
+    def _tests_versions(self, proposals: dict[_Proposal, list[Cell]]) -> bool:
+        """Many packages list requirements that they never test. The oldest, the newest and one between tell."""
+        stated = sorted((each for each in proposals if each.ask.requirement), key=lambda each: each.box.importers[0])
+        some = [stated[place] for place in (0, -1, len(stated) // 2) if stated]
+        return any(self._seed(each.ask, proposals[each]) for each in some)
 
     def _all(self) -> Iterator[_Proposal]:
         """Less what the provider lacks in the very release that the importer was made for: that was misread."""
@@ -74,13 +64,16 @@ class Proposals:
     def _first_in_cells(
         self, proposals: list[_Proposal], refuted: Collection[_Proposal], covered: Collection[Cell]
     ) -> dict[_Proposal, list[Cell]]:
-        """An import stops at its first error, so each cell goes to the proposal that comes first in it."""
+        """An import stops at its first error, so each cell goes to the proposal that comes first in it.
+
+        Where a version is tested is not read, so those come last.
+        """
         cells: dict[_Proposal, list[Cell]] = {each: [] for each in proposals if each not in refuted}
         for importer, asks in enumerate(self.asks):
             order = {ask: place for place, ask in enumerate(asks)}
             taken: set[int] = set()
             here = [each for each in cells if importer in each.box.importers]
-            for proposal in sorted(here, key=lambda each: order[each.ask]):
+            for proposal in sorted(here, key=lambda each: (bool(each.ask.requirement), order[each.ask])):
                 new = [(importer, each) for each in proposal.box.providers if each not in taken]
                 cells[proposal] += [cell for cell in new if cell not in covered]
                 taken.update(proposal.box.providers)
@@ -90,7 +83,7 @@ class Proposals:
         grid, ask = self.grid, proposal.ask
         importers, providers = zip(*cells, strict=True)
         limit = Box(range(min(importers), max(importers) + 1), range(min(providers), max(providers) + 1))
-        seed = self._seed(ask, [cell for cell in cells if cell[1] in grid.triable])
+        seed = self._seed(ask, cells)
         if not seed:
             return None
         conditions = [self.asks[index][ask] for index in limit.importers]
@@ -105,7 +98,10 @@ class Proposals:
     def _seed(self, ask: Ask, cells: list[Cell]) -> Cell | None:
         """A cell that fails for this very reason. Those nearest to a pair that fits have the fewest other faults."""
         grid = self.grid
-        cells = sorted(cells, key=lambda cell: (abs(cell[1] - grid.own[cell[0]]), cell))
+        cells = sorted(
+            (cell for cell in cells if cell[1] in grid.triable),
+            key=lambda cell: (abs(cell[1] - grid.own[cell[0]]), cell),
+        )
         for cell in dict.fromkeys([*cells[:1], *cells[len(cells) // 4 :][:1]]):
             outcome = grid.outcome(cell)
             if outcome and outcome.error is None:

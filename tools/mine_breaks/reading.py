@@ -12,13 +12,14 @@ import sys
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from tools.mine_breaks.packages import Package
 from tools.mine_breaks.releases import Release, content_key, write_whole
 
 _FUNCTION = re.compile(r"^( *)(?:async )?def (\w+)\(.*\n(?:\1[ )].*\n|\n)*", re.M)
@@ -227,6 +228,7 @@ def _absolute(target: str, inside: str) -> str:
     return ".".join(filter(None, [*inside.split(".")[:-dots], target[dots:]])) if dots else target
 
 
+@cache
 def required(ask: Ask) -> Requirement | None:
     try:
         wanted = Requirement(ask.requirement)
@@ -236,21 +238,31 @@ def required(ask: Ask) -> Requirement | None:
     return wanted
 
 
+def is_of(ask: Ask, provider: Package) -> bool:
+    if wanted := required(ask):
+        return wanted.name == provider.name
+    return any(f"{ask.module}.{ask.name}.".startswith(f"{module}.") for module in provider.modules)
+
+
 class Readings:
     """What was read of each release, kept from run to run."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._asks: dict[Release, dict[str, dict[Ask, str]]] = {}
 
     def asks(self, release: Release, statements: Sequence[str]) -> dict[str, dict[Ask, str]]:
         """For each statement."""
+        if release in self._asks:
+            return self._asks[release]
         kept = self.folder / f"asks-{release}.json"
         known = json.loads(kept.read_bytes()) if kept.exists() else {}
         if not set(statements) <= known.keys():
             source = Source(release)
             known = {statement: list(source.asks(statement).items()) for statement in statements}
             write_whole(kept, json.dumps(known).encode())
-        return {statement: {Ask(*ask): when for ask, when in known[statement]} for statement in statements}
+        self._asks[release] = {each: {Ask(*ask): when for ask, when in known[each]} for each in statements}
+        return self._asks[release]
 
     def lacks(self, release: Release, asks: Sequence[Ask]) -> set[Ask]:
         """Those of `asks` that the release does not meet."""

@@ -159,7 +159,7 @@ class Shelf:
 
     def since(self, name: str, day: str) -> list[Release]:
         """From the release that was the newest on that day."""
-        releases = self.releases(name)
+        releases = [each for each in self.releases(name) if not each.version.is_postrelease]
         earlier = [index for index, each in enumerate(releases) if each.day <= day]
         return releases[max(earlier, default=0) :]
 

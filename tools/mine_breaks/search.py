@@ -8,7 +8,8 @@ from contextlib import suppress
 from tools.mine_breaks.grid import Cell, Grid
 from tools.mine_breaks.packages import Package
 from tools.mine_breaks.proposed import Proposals
-from tools.mine_breaks.reading import Readings
+from tools.mine_breaks.reading import Readings, is_of
+from tools.mine_breaks.releases import Shelf
 from tools.mine_breaks.table import Row, row_of
 from tools.mine_breaks.trials import OutOfTime, Trials
 from tools.mine_breaks.unread import unread_breaks
@@ -20,7 +21,7 @@ def mine(
     trials: Trials,
     since: str,
     say: Callable[[str], None],
-    read_only: bool = False,
+    proposed_only: bool = False,
 ) -> Iterator[Row]:
     """The rows for the importers in `only`."""
     readings = Readings(trials.shelf.folder("readings"))
@@ -33,8 +34,9 @@ def mine(
         own |= covered.get((*pair, grid.importer.statements[0]), set())
         return own
 
-    asking = []
-    for importer in (each for each in packages if each.name in only):
+    importers, asking = [each for each in packages if each.name in only], []
+    _read(importers, packages, readings, trials.shelf, since)
+    for importer in importers:
         for statement in importer.statements:
             for provider in (each for each in packages if each.modules != importer.modules):
                 grid = Grid(importer, statement, provider, trials, since)
@@ -47,8 +49,20 @@ def mine(
                     yield row_of(grid, each)
                 if statement in importer.statements[:2] and any(ask.module for asks in proposals.asks for ask in asks):
                     asking.append(grid)
-    for grid in () if read_only else asking:
+    for grid in () if proposed_only else asking:
         with suppress(OutOfTime):
             for each in unread_breaks(grid, cells(grid)):
                 say(f"`{grid.statement}` and {grid.provider.name}: one more by imports alone")
                 yield row_of(grid, each)
+
+
+def _read(
+    importers: Sequence[Package], providers: Sequence[Package], readings: Readings, shelf: Shelf, since: str
+) -> None:
+    """So that each wheel is opened once for all that is asked of it."""
+    read = (readings.asks(release, each.statements) for each in importers for release in shelf.since(each.name, since))
+    every = {ask for statements in read for asks in statements.values() for ask in asks}
+    for provider in providers:
+        asks = [ask for ask in every if is_of(ask, provider)]
+        for release in shelf.since(provider.name, since):
+            readings.lacks(release, asks)

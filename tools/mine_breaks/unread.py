@@ -33,7 +33,7 @@ def unread_breaks(grid: Grid, covered: set[Cell]) -> Iterator[Found]:
 def _grown(grid: Grid, seed: Cell, cause: str, side: int) -> Found | None:
     """None where it fails beside the provider that it was made for too, as the provider is then not the cause."""
     own = grid.own[seed[0]]
-    if own in grid.triable and not grid.works((seed[0], own)):
+    if not any(grid.works((seed[0], each)) for each in sorted(grid.triable, key=lambda each: abs(each - own))[:2]):
         return None
     providers = range(own + 1, len(grid.providers)) if side > 0 else range(own)
     limit = Box(range(len(grid.importers)), providers)
