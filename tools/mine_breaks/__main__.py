@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import datetime
 import math
+import ssl
 import sys
 import tempfile
 import time
@@ -12,6 +13,7 @@ import zipfile
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from urllib.request import HTTPSHandler, build_opener, install_opener
 
 from envaudit.knowledge.data import read_rows
 from tools.mine_breaks.environments import Install
@@ -48,6 +50,8 @@ def _say(line: str) -> None:
 
 def main(arguments: Sequence[str] | None = None, packages: Sequence[Package] = PACKAGES) -> int:
     options = _options(arguments, [each.name for each in packages if each.statements])
+    # One for all requests: each would otherwise read the certificates anew.
+    install_opener(build_opener(HTTPSHandler(context=ssl.create_default_context())))
     try:
         shelf = Shelf(Index(options.index_url or configured_index()), options.cache.resolve())
         installs = [Install(home, shelf) for home in options.install]

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, cached_property
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import NamedTuple
 
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from tools.mine_breaks.packages import FROM_INSTALLS
+from tools.mine_breaks.packages import FROM_INSTALLS, PACKAGES
 from tools.mine_breaks.releases import Release, Shelf
 from tools.refresh_matrices.index import IndexFault
 
+_IMPORTERS = {each.name for each in PACKAGES if each.statements}
+_PARALLEL_REQUESTS = 6
 _LEFT_OUT = ("pip", "setuptools", "numpy", "torchaudio", "torchvision")
 
 
@@ -57,13 +61,18 @@ class Environment(NamedTuple):
     """What the provider's requirements changed of the importer's."""
 
 
-def _release_for(wanted: Requirement, day: str, shelf: Shelf) -> Release | None:
-    """The newest on that day. Compiled packages are large, so theirs is the one from the start of that half-year."""
-    allowed = [each for each in shelf.releases(canonicalize_name(wanted.name)) if each.version in wanted.specifier]
-    allowed = [each for each in allowed if not each.yanked] or allowed
-    if allowed and allowed[-1].is_compiled:
+def _release_for(name: str, specifier: SpecifierSet, day: str, shelf: Shelf) -> Release | None:
+    """The newest on that day. Of a compiled or a lesser package, when that half-year began, so that few are used."""
+    allowed = _allowed(shelf, name, specifier)
+    if allowed and (allowed[-1].is_compiled or name not in _IMPORTERS):
         day = f"{day[:4]}-{'01' if day[5:7] < '07' else '07'}-01"
     return next((each for each in reversed(allowed) if each.day <= day), next(iter(allowed), None))
+
+
+@cache
+def _allowed(shelf: Shelf, name: str, specifier: SpecifierSet) -> list[Release]:
+    allowed = [each for each in shelf.releases(name) if each.version in specifier]
+    return [each for each in allowed if not each.yanked] or allowed
 
 
 def _requirements(release: Release, extras: Collection[str]) -> list[Requirement]:
@@ -78,33 +87,42 @@ def environment(
     importer: Release, provider: Release, beside: Sequence[str], installs: Sequence[Install]
 ) -> Environment | None:
     """None where no install has the torch or the torchvision that it needs. The pair's own demands are not heeded."""
-    pair = {importer.name: importer, provider.name: provider}
-    chosen = {name: release for name, release in pair.items() if name not in FROM_INSTALLS}
-    large = set(pair) - set(chosen)
+    shelf = importer.shelf
+    chosen, pinned = {importer.name: importer}, {importer.name}
+    large = {provider.name}.intersection(FROM_INSTALLS)
+    demands: dict[str, SpecifierSet] = {}
     added: set[tuple[str, ...]] = set()
 
-    def add(requirements: Sequence[Requirement], day: str) -> None:
+    def add(requirements: Sequence[Requirement], day: str, overriding: bool = False) -> None:
         found = []
         for wanted in requirements:
             name = str(canonicalize_name(wanted.name))
             if name in FROM_INSTALLS:
                 large.add(name)
-            elif name not in pair:
-                fits = name in chosen and chosen[name].version in wanted.specifier
-                release = chosen[name] if fits else _release_for(wanted, day, importer.shelf)
+            elif name not in pinned:
+                demands[name] = demands.get(name, SpecifierSet()) & wanted.specifier
+                release = chosen.get(name)
+                if not release or release.version not in wanted.specifier:
+                    release = _release_for(name, demands[name], day, shelf) or release
+                if overriding and not (release and release.version in wanted.specifier):
+                    release = _release_for(name, wanted.specifier, day, shelf) or release
                 if release and (key := (str(release), *sorted(wanted.extras))) not in added:
                     chosen[name] = release
                     added.add(key)
-                    found.append(_requirements(release, wanted.extras))
+                    found.append((release, wanted.extras))
+        with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+            list(pool.map(lambda each: each.requires, {release for release, _ in found}))
         for each in found:
-            add(each, day)
+            add(_requirements(*each), day, overriding)
 
     # Packages count on setuptools without saying so, as every environment of Python 3.11 starts with it.
     add([*_requirements(importer, ()), *map(Requirement, beside)], importer.day)
     add([Requirement(name) for name in ("setuptools", *(["numpy"] if large else []))], importer.day)
     before = dict(chosen)
-    if provider.name not in FROM_INSTALLS:
-        add(_requirements(provider, ()), provider.day)
+    if provider.name not in FROM_INSTALLS:  # as an upgrade would: what its earlier release brought stays
+        chosen[provider.name] = before[provider.name] = provider
+        pinned.add(provider.name)
+        add(_requirements(provider, ()), provider.day, overriding=True)
     moved = frozenset(name for name, release in before.items() if chosen[name] is not release)
     if not large:
         return Environment(chosen, None, False, moved)
@@ -114,5 +132,5 @@ def environment(
     earlier = [each for each in fitting if each.day <= max(importer.day, provider.day)]
     install = earlier[-1] if earlier else next(iter(fitting), None)
     if install and provider.name != "numpy" and chosen["numpy"].day > install.day:
-        chosen["numpy"] = _release_for(Requirement("numpy"), install.day, importer.shelf) or chosen["numpy"]
+        chosen["numpy"] = _release_for("numpy", SpecifierSet(), install.day, shelf) or chosen["numpy"]
     return Environment(chosen, install, "torchvision" in large, moved) if install else None

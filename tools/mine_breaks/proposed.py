@@ -48,10 +48,17 @@ class Proposals:
                 return found
 
     def _tests_versions(self, proposals: dict[_Proposal, list[Cell]]) -> bool:
-        """Many packages list requirements that they never test. The oldest, the newest and one between tell."""
+        """Many packages list requirements that they never test, and those that do test them at once."""
+        grid = self.grid
         stated = sorted((each for each in proposals if each.ask.requirement), key=lambda each: each.box.importers[0])
-        some = [stated[place] for place in (0, -1, len(stated) // 2) if stated]
-        return any(self._seed(each.ask, proposals[each]) for each in some)
+        if not stated or grid.statement != grid.importer.statements[0]:
+            return False
+        needed = any(
+            is_of(Ask("", requirement=str(each)), grid.provider)
+            for each in grid.importers[-1].requires
+            if not each.marker
+        )
+        return any(self._seed(stated[at].ask, proposals[stated[at]]) for at in ((-1, 0) if needed else (-1,)))
 
     def _all(self) -> Iterator[_Proposal]:
         """Less what the provider lacks in the very release that the importer was made for: that was misread."""
@@ -89,10 +96,14 @@ class Proposals:
         conditions = [self.asks[index][ask] for index in limit.importers]
         # `is_torch_available()` may be false for too old a torch, and then nothing is asked of it.
         turns_on_provider = any(grid.provider.modules[0] in when for when in conditions)
-        if not ask.requirement and not turns_on_provider:
-            triable = [index for index in grid.triable if index in limit.providers]
-            if not grid.works((_far_end(limit.importers, seed[0]), _far_end(triable, seed[1]))):
-                return Found(grid.without_working(limit, seed), seed, read=True)
+        triable = [index for index in grid.triable if index in limit.providers]
+        far = _far_end(limit.importers, seed[0]), _far_end(triable, seed[1])
+        if ask.requirement or turns_on_provider:
+            holds = len(triable) == len(limit.providers) and self._fails_as_read(far)
+        else:
+            holds = not grid.works(far)
+        if holds:
+            return Found(grid.without_working(limit, seed), seed, read=True)
         return Found(grid.grow(seed, limit, self._fails_as_read), seed, read=True)
 
     def _seed(self, ask: Ask, cells: list[Cell]) -> Cell | None:

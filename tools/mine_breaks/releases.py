@@ -8,9 +8,11 @@ import hashlib
 import json
 import os
 import platform
+import re
 import shutil
 import tarfile
 import zipfile
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,9 @@ from tools.refresh_matrices.index import Index, IndexFault, Wheel
 
 READ_IN_PLACE_BYTES = 60 << 20
 """A larger wheel is fetched only to be imported."""
+
+_NOT_IMPORTED = (".h", ".hpp", ".cpp", ".cu", ".pyi", ".pyx", ".pxd")
+_TEST = re.compile(r"/tests/(?:.*/)?(?:test_[^/]*$|data/)")
 
 
 class Release:
@@ -78,16 +83,24 @@ class Release:
         if home.exists():
             return home
         partial, files = home.with_name(f"{home.name}.{os.getpid()}.part"), self.shelf.folder("files")
+        made: set[Path] = set()
         with zipfile.ZipFile(self.fetch()) as archive:
             for member in archive.infolist():
                 parts = member.filename.split("/")
-                if member.is_dir() or {"", ".."} & set(parts):
+                if (
+                    member.is_dir()
+                    or {"", ".."} & set(parts)
+                    or member.filename.endswith(_NOT_IMPORTED)
+                    or _TEST.search(member.filename)
+                ):
                     continue
                 stored, target = files / content_key(member), partial / member.filename
                 if not stored.exists():
                     write_whole(stored, archive.read(member))
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if not target.exists():
+                if target.parent not in made:
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    made.add(target.parent)
+                with suppress(FileExistsError):
                     target.hardlink_to(stored)
         partial.rename(home)
         return home
@@ -130,6 +143,7 @@ class Shelf:
     def __init__(self, index: Index, cache: Path) -> None:
         self.index, self.cache = index, cache
         self._ranks = {tag: rank for rank, tag in enumerate(sys_tags())}
+        self._platforms = tuple({f"{tag.platform}.whl" for tag in self._ranks})
         self._releases: dict[str, list[Release]] = {}
 
     def folder(self, name: str) -> Path:
@@ -139,23 +153,29 @@ class Shelf:
     def releases(self, name: str) -> list[Release]:
         """The final ones with a wheel for this Python, oldest first; their sources, where it has no wheels."""
         if name not in self._releases:
-            wheels: dict[Version, tuple[int, dict[str, Any]]] = {}
-            sources: dict[Version, dict[str, Any]] = {}
-            for file in filter(_suits_this_python, self._files(name)):
-                try:
-                    if file["filename"].endswith(".tar.gz"):
-                        sources[parse_sdist_filename(file["filename"])[1]] = file
-                        continue
-                    _, version, _, tags = parse_wheel_filename(file["filename"])
-                except ValueError:
-                    continue
-                ranks = [self._ranks[tag] for tag in tags if tag in self._ranks]
-                if ranks and (version not in wheels or min(ranks) < wheels[version][0]):
-                    wheels[version] = min(ranks), file
-            files = {version: file for version, (_, file) in wheels.items()} or sources
-            final = sorted(version for version in files if not version.is_prerelease and not version.local)
-            self._releases[name] = [Release(self, name, version, files[version]) for version in final]
+            kept = self.folder(f"pages/{datetime.date.today()}") / f"{name}.chosen"
+            if not kept.exists():
+                write_whole(kept, json.dumps(self._choose(self._files(name))).encode())
+            files = json.loads(kept.read_bytes())
+            self._releases[name] = [Release(self, name, Version(version), file) for version, file in files.items()]
         return self._releases[name]
+
+    def _choose(self, files: list[dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        wheels: dict[Version, tuple[int, dict[str, Any]]] = {}
+        sources: dict[Version, dict[str, Any]] = {}
+        for file in files:
+            try:
+                if file["filename"].endswith(".tar.gz"):
+                    sources[parse_sdist_filename(file["filename"])[1]] = file
+                elif file["filename"].endswith(self._platforms):
+                    _, version, _, tags = parse_wheel_filename(file["filename"])
+                    rank = min((self._ranks[tag] for tag in tags if tag in self._ranks), default=None)
+                    if rank is not None and _suits_this_python(file) and rank <= wheels.get(version, (rank,))[0]:
+                        wheels[version] = rank, file
+            except ValueError:
+                continue
+        chosen = {version: file for version, (_, file) in wheels.items() if not version.is_prerelease} or sources
+        return {str(each): chosen[each] for each in sorted(chosen) if not each.is_prerelease and not each.local}
 
     def since(self, name: str, day: str) -> list[Release]:
         """From the release that was the newest on that day."""
@@ -164,17 +184,14 @@ class Shelf:
         return releases[max(earlier, default=0) :]
 
     def _files(self, name: str) -> list[dict[str, Any]]:
-        kept = self.folder(f"pages/{datetime.date.today()}") / f"{name}.json"
-        if not kept.exists():
-            page = f"{self.index.url}/{name}/"
-            with self.index.get(page, Accept="application/vnd.pypi.simple.v1+json") as response:
-                if "json" not in response.headers.get_content_type():
-                    raise IndexFault(f"{page} does not answer in JSON (PEP 691)")
-                files = [file | {"url": urljoin(page, file["url"])} for file in json.load(response)["files"]]
-            if files and not any(file.get("upload-time") for file in files):
-                raise IndexFault(f"{page} gives no dates (PEP 700)")
-            write_whole(kept, json.dumps([file for file in files if file.get("upload-time")]).encode())
-        return list(json.loads(kept.read_bytes()))
+        page = f"{self.index.url}/{name}/"
+        with self.index.get(page, Accept="application/vnd.pypi.simple.v1+json") as response:
+            if "json" not in response.headers.get_content_type():
+                raise IndexFault(f"{page} does not answer in JSON (PEP 691)")
+            files = json.load(response)["files"]
+        if files and not any(file.get("upload-time") for file in files):
+            raise IndexFault(f"{page} gives no dates (PEP 700)")
+        return [file | {"url": urljoin(page, file["url"])} for file in files if file.get("upload-time")]
 
 
 def _suits_this_python(file: dict[str, Any]) -> bool:

@@ -36,19 +36,18 @@ def mine(
 
     importers, asking = [each for each in packages if each.name in only], []
     _read(importers, packages, readings, trials.shelf, since)
-    for importer in importers:
-        for statement in importer.statements:
-            for provider in (each for each in packages if each.modules != importer.modules):
-                grid = Grid(importer, statement, provider, trials, since)
-                proposals = Proposals(grid, readings)
-                found = proposals.confirmed(cells(grid))
-                if found:
-                    say(f"`{statement}` and {provider.name}: {len(found)} proposed and confirmed")
-                for each in found:
-                    cells(grid).update(each.box.cells())
-                    yield row_of(grid, each)
-                if statement in importer.statements[:2] and any(ask.module for asks in proposals.asks for ask in asks):
-                    asking.append(grid)
+    statements = [(importer, statement) for importer in importers for statement in importer.statements]
+    for importer, statement in sorted(statements, key=lambda each: each[1] not in each[0].statements[:2]):
+        for provider in (each for each in packages if each.name != importer.name and trials.shelf.releases(each.name)):
+            grid = Grid(importer, statement, provider, trials, since)
+            proposals = Proposals(grid, readings)
+            if found := proposals.confirmed(cells(grid)):
+                say(f"`{statement}` and {provider.name}: {len(found)} proposed and confirmed")
+            for each in found:
+                cells(grid).update(each.box.cells())
+                yield row_of(grid, each)
+            if statement in importer.statements[:2] and any(ask.module for asks in proposals.asks for ask in asks):
+                asking.append(grid)
     for grid in () if proposed_only else asking:
         with suppress(OutOfTime):
             for each in unread_breaks(grid, cells(grid)):
