@@ -8,6 +8,8 @@ from envaudit.knowledge.entries.ranges import contains
 from envaudit.model.findings import Prediction
 from envaudit.model.versions import numbers
 
+READ_ONLY = "read in the wheels; not imported"
+"""How a row is established whose error nobody has seen yet."""
 _PLACE = re.compile(r" \((?:[^()\s]+\.(?:py|so)|unknown location)\).*")
 _NUMBER = re.compile(r"(?<![\w.])[0-9]+(?:\.[0-9]+)+\w*|\b0x[0-9a-f]+")
 _PATTERN_WORDS = 24

@@ -93,7 +93,7 @@ def environment(
     demands: dict[str, SpecifierSet] = {}
     added: set[tuple[str, ...]] = set()
 
-    def add(requirements: Sequence[Requirement], day: str, overriding: bool = False) -> None:
+    def add(requirements: Sequence[Requirement], day: str, of_provider: bool = False, direct: bool = True) -> None:
         found = []
         for wanted in requirements:
             name = str(canonicalize_name(wanted.name))
@@ -104,8 +104,10 @@ def environment(
                 release = chosen.get(name)
                 if not release or release.version not in wanted.specifier:
                     release = _release_for(name, demands[name], day, shelf) or release
-                if overriding and not (release and release.version in wanted.specifier):
-                    release = _release_for(name, wanted.specifier, day, shelf) or release
+                if of_provider and release and release.version not in wanted.specifier:
+                    # The provider's own requirements win. Of those further down, the caps seldom matter to an import.
+                    other = _release_for(name, wanted.specifier, day, shelf)
+                    release = other if other and (direct or other.version > release.version) else release
                 if release and (key := (str(release), *sorted(wanted.extras))) not in added:
                     chosen[name] = release
                     added.add(key)
@@ -113,7 +115,7 @@ def environment(
         with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
             list(pool.map(lambda each: each.requires, {release for release, _ in found}))
         for each in found:
-            add(_requirements(*each), day, overriding)
+            add(_requirements(*each), day, of_provider, direct=False)
 
     # Packages count on setuptools without saying so, as every environment of Python 3.11 starts with it.
     add([*_requirements(importer, ()), *map(Requirement, beside)], importer.day)
@@ -122,7 +124,7 @@ def environment(
     if provider.name not in FROM_INSTALLS:  # as an upgrade would: what its earlier release brought stays
         chosen[provider.name] = before[provider.name] = provider
         pinned.add(provider.name)
-        add(_requirements(provider, ()), provider.day, overriding=True)
+        add(_requirements(provider, ()), provider.day, of_provider=True)
     moved = frozenset(name for name, release in before.items() if chosen[name] is not release)
     if not large:
         return Environment(chosen, None, False, moved)

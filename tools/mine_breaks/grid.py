@@ -37,6 +37,8 @@ class Found(NamedTuple):
     """Where its error was raised."""
     read: bool
     """The wheels show the cause in every cell. Otherwise only imports do, at the ends."""
+    unseen: str = ""
+    """The error that reading expects, where there was no time to import."""
 
 
 class Grid:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tools.mine_breaks.grid import Box, Cell, Found, Grid
-from tools.mine_breaks.reading import Ask, Readings, is_of, required
+from tools.mine_breaks.reading import Ask, Readings, Source, is_of, required
 from tools.mine_breaks.trials import OutOfTime
 
 
@@ -30,7 +30,7 @@ class Proposals:
         self.lacks = [readings.lacks(each, every) if every else set() for each in grid.providers]
 
     def confirmed(self, covered: Collection[Cell]) -> list[Found]:
-        """Outside `covered`. Past the deadline, those that the kept trials confirm."""
+        """Outside `covered`. Past the deadline, those that the kept trials confirm, and those that reading leaves in no doubt."""
         proposals = list(self._all())
         refuted: set[_Proposal] = set()
         with suppress(OutOfTime):
@@ -39,11 +39,15 @@ class Proposals:
         while True:  # a refuted proposal leaves its cells to others
             found, before = [], len(refuted)
             for proposal, cells in self._first_in_cells(proposals, refuted, covered).items():
-                with suppress(OutOfTime):
-                    if one := self._confirm(proposal, cells):
-                        found.append(one)
-                    else:
-                        refuted.add(proposal)
+                try:
+                    one = self._confirm(proposal, cells)
+                except OutOfTime:
+                    found += self._as_read(proposal.ask, cells)
+                    continue
+                if one:
+                    found.append(one)
+                else:
+                    refuted.add(proposal)
             if len(refuted) == before:
                 return found
 
@@ -73,7 +77,7 @@ class Proposals:
     ) -> dict[_Proposal, list[Cell]]:
         """An import stops at its first error, so each cell goes to the proposal that comes first in it.
 
-        Where a version is tested is not read, so those come last.
+        Where a version is tested is not read, so those come last. The largest proposals lead, for a run cut short.
         """
         cells: dict[_Proposal, list[Cell]] = {each: [] for each in proposals if each not in refuted}
         for importer, asks in enumerate(self.asks):
@@ -84,12 +88,11 @@ class Proposals:
                 new = [(importer, each) for each in proposal.box.providers if each not in taken]
                 cells[proposal] += [cell for cell in new if cell not in covered]
                 taken.update(proposal.box.providers)
-        return {proposal: some for proposal, some in cells.items() if some}
+        return {each: cells[each] for each in sorted(cells, key=lambda each: -len(cells[each])) if cells[each]}
 
     def _confirm(self, proposal: _Proposal, cells: list[Cell]) -> Found | None:
         grid, ask = self.grid, proposal.ask
-        importers, providers = zip(*cells, strict=True)
-        limit = Box(range(min(importers), max(importers) + 1), range(min(providers), max(providers) + 1))
+        limit = _around(cells)
         seed = self._seed(ask, cells)
         if not seed:
             return None
@@ -98,13 +101,28 @@ class Proposals:
         turns_on_provider = any(grid.provider.modules[0] in when for when in conditions)
         triable = [index for index in grid.triable if index in limit.providers]
         far = _far_end(limit.importers, seed[0]), _far_end(triable, seed[1])
-        if ask.requirement or turns_on_provider:
-            holds = len(triable) == len(limit.providers) and self._fails_as_read(far)
-        else:
-            holds = not grid.works(far)
-        if holds:
+        if not (ask.requirement or turns_on_provider) or (
+            len(triable) == len(limit.providers) and self._fails_as_read(far)
+        ):
             return Found(grid.without_working(limit, seed), seed, read=True)
         return Found(grid.grow(seed, limit, self._fails_as_read), seed, read=True)
+
+    def _as_read(self, ask: Ask, cells: list[Cell]) -> list[Found]:
+        """Of an import under no condition, from a package that is all Python. The error is the one Python gives."""
+        grid, box = self.grid, _around(cells)
+        if ask.requirement or any(self.asks[index][ask] for index in box.importers):
+            return []
+        if any(grid.providers[index].is_compiled for index in box.providers):
+            return []
+        if any(each.error is None for each in grid.tried(box).values()):
+            return []
+        error = f"ImportError: cannot import name '{ask.name}' from '{ask.module}'"
+        if not ask.name:
+            parts = ask.module.split(".")
+            files = Source(grid.providers[cells[0][1]]).files
+            parents = (".".join(parts[:end]) for end in range(1, len(parts) + 1))
+            error = f"ModuleNotFoundError: No module named '{next(each for each in parents if each not in files)}'"
+        return [Found(box, cells[0], read=True, unseen=error)]
 
     def _seed(self, ask: Ask, cells: list[Cell]) -> Cell | None:
         """A cell that fails for this very reason. Those nearest to a pair that fits have the fewest other faults."""
@@ -113,6 +131,9 @@ class Proposals:
             (cell for cell in cells if cell[1] in grid.triable),
             key=lambda cell: (abs(cell[1] - grid.own[cell[0]]), cell),
         )
+        known = grid.tried(_around(cells)) if cells else {}
+        if shown := [cell for cell in cells if cell in known and self._names(known[cell].error or "", ask)]:
+            return shown[0]
         for cell in dict.fromkeys([*cells[:1], *cells[len(cells) // 4 :][:1]]):
             outcome = grid.outcome(cell)
             if outcome and outcome.error is None:
@@ -134,6 +155,11 @@ class Proposals:
         if missing and f"{ask.module}.{ask.name}.".startswith(f"{missing[1]}."):
             return True
         return f"cannot import name '{ask.name}' from '{ask.module}'" in error
+
+
+def _around(cells: list[Cell]) -> Box:
+    importers, providers = zip(*cells, strict=True)
+    return Box(range(min(importers), max(importers) + 1), range(min(providers), max(providers) + 1))
 
 
 def _stretches(indices: list[int]) -> list[range]:

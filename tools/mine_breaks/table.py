@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import csv
+import datetime
 import io
 from collections.abc import Iterable, Sequence
 
-from envaudit.knowledge.breaks import Break
+from envaudit.knowledge.breaks import READ_ONLY, Break
 from envaudit.model.versions import numbers
 from tools.mine_breaks.grid import Found, Grid
 from tools.mine_breaks.releases import Release
@@ -26,14 +27,16 @@ def row_of(grid: Grid, found: Found) -> Row:
         "provider_versions": _range(grid.providers, box.providers),
         "statement": grid.statement,
         "beside": " ".join(grid.beside),
-        "error": tried[found.seen].error or "",
+        "error": found.unseen or tried[found.seen].error or "",
         "seen_importer": str(grid.importers[importer].version),
         "seen_provider": str(grid.providers[provider].version),
         "other_importer": _next(grid.importers, box.importers, later=too_new),
         "other_provider": _next(grid.providers, box.providers, later=not too_new),
         "open_end": "yes" if found.read and too_new and box.providers.stop == len(grid.providers) else "",
-        "established": f"read in the wheels; {count} imported" if found.read else f"bisection; {count} imported",
-        "date": max(outcome.day for outcome in tried.values()),
+        "established": READ_ONLY
+        if found.unseen
+        else f"{'read in the wheels' if found.read else 'bisection'}; {count} imported",
+        "date": max((outcome.day for outcome in tried.values()), default=str(datetime.date.today())),
     }
 
 

@@ -26,8 +26,16 @@ def unread_breaks(grid: Grid, covered: set[Cell]) -> Iterator[Found]:
                 yield found
             else:
                 unclear.add(cell)
-                nearer = sorted({each[0] for each in left}, reverse=side < 0)
-                left = [each for each in left if each[0] in nearer[len(nearer) // 3 + 1 :]]
+                left = _nearer(grid, left, cell, side)
+
+
+def _nearer(grid: Grid, left: list[Cell], unclear: Cell, side: int) -> list[Cell]:
+    """Less the furthest of the provider's releases where that one does not load here, else of the importer's."""
+    outcome = grid.outcome(unclear)
+    axis = int(bool(outcome and outcome.frames and outcome.frames[-1][0] == grid.provider.name))
+    indices = sorted({each[axis] for each in left}, reverse=(side > 0) == bool(axis))
+    kept = set(indices[len(indices) // 4 + 1 :])
+    return [each for each in left if each[axis] in kept]
 
 
 def _grown(grid: Grid, seed: Cell, cause: str, side: int) -> Found | None:

@@ -1,6 +1,6 @@
 from collections.abc import Mapping, Sequence
 
-from envaudit.knowledge.breaks import Break
+from envaudit.knowledge.breaks import READ_ONLY, Break
 from envaudit.knowledge.packages import COMPANIONS
 from envaudit.model.findings import Repair
 from envaudit.model.location import Location
@@ -47,7 +47,7 @@ def _hit(rows: Sequence[Break], case: Case) -> Hit:
     evidence += dict.fromkeys(f"`{each.statement}` fails too" for each in rows if each.statement != row.statement)
     if not row.covers(packages[importer], packages[provider]):
         evidence.append(f"{named} is newer than any that was tried")
-    elif not certain:
+    elif not certain and row.established != READ_ONLY:
         evidence.append("that was with the files on PyPI, and these come from elsewhere")
     moves = {name: version for name in (provider, importer) if (version := _way_out(row, name, case))}
     wanted = {
@@ -81,7 +81,7 @@ def _way_out(row: Break, moved: str, case: Case) -> str | None:
 def _is_certain(row: Break, case: Case) -> bool:
     """A checkout, or a build of conda's or the system's, may be patched or compiled anew under the same version."""
     copies = filter(None, map(case.env.distribution, (row.importer, row.provider)))
-    if any(each.editable or each.installer in ("conda", "system") for each in copies):
+    if row.established == READ_ONLY or any(each.editable or each.installer in ("conda", "system") for each in copies):
         return False
     versions = _versions(case)
     return row.covers(versions[row.importer], versions[row.provider])
