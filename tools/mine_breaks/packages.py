@@ -50,6 +50,7 @@ PACKAGES = (
     _package("evaluate"),
     _package("deepspeed"),
     _package("pydantic", "", "BaseModel"),
+    _package("pydantic-core"),
     _package("numba"),
     _package("opencv-python-headless", "cv2"),
     _package("open-clip-torch", "open_clip"),

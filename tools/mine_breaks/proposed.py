@@ -29,6 +29,11 @@ class Proposals:
         every = list(dict.fromkeys(ask for asks in self.asks for ask in asks))
         self.lacks = [readings.lacks(each, every) if every else set() for each in grid.providers]
 
+    @property
+    def are_related(self) -> bool:
+        """Does the importer use the provider? NumPy is also reached from compiled code and through wrappers."""
+        return self.grid.provider.name == "numpy" or any(ask.module for asks in self.asks for ask in asks)
+
     def confirmed(self, covered: Collection[Cell]) -> list[Found]:
         """Outside `covered`. Past the deadline, those that the kept trials confirm, and those that reading leaves in no doubt."""
         proposals = list(self._all())

@@ -46,7 +46,7 @@ def mine(
             for each in found:
                 cells(grid).update(each.box.cells())
                 yield row_of(grid, each)
-            if statement in importer.statements[:2] and any(ask.module for asks in proposals.asks for ask in asks):
+            if statement in importer.statements[:2] and proposals.are_related:
                 asking.append(grid)
     for grid in () if proposed_only else asking:
         with suppress(OutOfTime):
