@@ -10,6 +10,7 @@ from collections import Counter
 
 import pytest
 
+from envaudit.knowledge.breaks import READ_ONLY
 from envaudit.knowledge.data import read_rows
 from tools.mine_breaks.__main__ import main
 from tools.mine_breaks.packages import Package
@@ -104,7 +105,7 @@ def test_a_renamed_name_breaks_both_ways(index, mined):
     removed, added = rows = mined()
     assert ranges(rows) == [(">=1.0,<=3.0", ">=4.0,<=6.0", "import app"), (">=4.0,<=6.0", ">=1.0,<=3.0", "import app")]
     assert removed["error"] == "ImportError: cannot import name 'old' from 'lib' (lib/__init__.py)"
-    assert removed["established"] == "read in the wheels; 2 of 9 pairs imported"
+    assert removed["established"] == "read in the wheels; 1 of 9 pairs imported"
     assert [removed[column] for column in ("other_importer", "other_provider", "open_end")] == ["4.0", "3.0", "yes"]
     assert [added[column] for column in ("other_importer", "other_provider", "open_end")] == ["3.0", "4.0", ""]
 
@@ -112,8 +113,9 @@ def test_a_renamed_name_breaks_both_ways(index, mined):
 @pytest.mark.slow
 def test_a_run_goes_on_from_the_cache_and_takes_in_new_releases(index, mined, tmp_path):
     renamed(index)
-    assert mined("--minutes", "0") == []
-    rows = mined()
+    unseen, rows = mined("--minutes", "0"), mined()
+    assert ranges(unseen) == ranges(rows) and rows[0]["error"].startswith(unseen[0]["error"])
+    assert unseen[0]["established"] == READ_ONLY != rows[0]["established"]
     with (tmp_path / "cache/trials.jsonl").open("a") as file:
         file.write('["import app", "cut sh')
     assert mined("--minutes", "0") == rows

@@ -34,7 +34,7 @@ class Break(NamedTuple):
     beside: Annotated[tuple[str, ...], lambda text: tuple(text.split())]
     """What else was installed, beyond the two's requirements. Without these the statement may do something else."""
     error: str
-    """The first exception, as it was raised with `seen_importer` and `seen_provider`."""
+    """The first exception, as it was raised with `seen_importer` and `seen_provider`, unless the row is only read."""
     seen_importer: str
     seen_provider: str
     other_importer: str

@@ -6,7 +6,7 @@ import pytest
 
 from envaudit.audit import audit
 from envaudit.knowledge import load_knowledge
-from envaudit.knowledge.breaks import Break, BreakTable
+from envaudit.knowledge.breaks import READ_ONLY, Break, BreakTable
 from envaudit.knowledge.entries.ranges import contains
 from envaudit.knowledge.matrices import Matrices
 from envaudit.model.findings import Repair
@@ -106,6 +106,26 @@ def test_past_an_open_end_it_is_never_more_than_a_warning():
 def test_files_that_are_not_those_of_pypi_may_differ(copy):
     copies = [{"name": "trl", "version": "0.9.0", **copy}]
     assert judged(workload=Workload(uses={"trl": ()}), distributions=copies).severity == "warning"
+
+
+@pytest.mark.parametrize(
+    "row",
+    [ROW._replace(established=READ_ONLY), ROW._replace(error="ModuleNotFoundError: No module named 'pkg_resources'")],
+)
+def test_a_row_that_may_not_hold_is_never_an_error(row):
+    assert judged([row], workload=Workload(uses={"trl": ()})).severity == "warning"
+
+
+def test_a_job_that_patches_a_module_first_may_get_round_it():
+    made = [{"statement": "import trl", "module": "trl", "prepared": True}]
+    assert judged(workload=importing("trl"), imports={"made": made}).severity == "warning"
+    assert judged(workload=Workload(imports={"trl": LINE}, prepares_imports=True)).severity == "warning"
+
+
+def test_the_same_failure_in_the_files_gives_one_finding():
+    at = {"statement": "import trl", "module": "trl", "package": "trl"}
+    failure = {"at": at, "error": ROW.error, "importer": "trl", "provider": "transformers"}
+    assert not judged(workload=importing("trl"), imports={"failures": [failure]})
 
 
 def test_what_was_beside_the_two_must_be_there():

@@ -35,7 +35,7 @@ class Proposals:
         return self.grid.provider.name == "numpy" or any(ask.module for asks in self.asks for ask in asks)
 
     def confirmed(self, covered: Collection[Cell]) -> list[Found]:
-        """Outside `covered`. Past the deadline, those that the kept trials confirm, and those that reading leaves in no doubt."""
+        """Outside `covered`. Past the deadline, those that kept trials confirm or reading leaves in no doubt."""
         proposals = list(self._all())
         refuted: set[_Proposal] = set()
         with suppress(OutOfTime):

@@ -1,6 +1,6 @@
 """What a release's code asks of other packages at import, and which names a release has, by reading its wheel.
 
-Reading only proposes: no row is written unless a real import failed as it says.
+Reading only proposes, and real imports confirm.
 """
 
 from __future__ import annotations

@@ -42,7 +42,7 @@ def mine(
             grid = Grid(importer, statement, provider, trials, since)
             proposals = Proposals(grid, readings)
             if found := proposals.confirmed(cells(grid)):
-                say(f"`{statement}` and {provider.name}: {len(found)} proposed and confirmed")
+                say(f"`{statement}` and {provider.name}: {len(found)} proposed by reading")
             for each in found:
                 cells(grid).update(each.box.cells())
                 yield row_of(grid, each)

@@ -27,6 +27,12 @@ def unread_breaks(grid: Grid, covered: set[Cell]) -> Iterator[Found]:
             else:
                 unclear.add(cell)
                 left = _nearer(grid, left, cell, side)
+    for cell in grid.tried(whole):  # failures that were met on the way to others
+        side = 1 if cell[1] > grid.own[cell[0]] else -1
+        cause = cell not in covered and cell[1] != grid.own[cell[0]] and _cause(grid, cell)
+        if cause and (found := _grown(grid, cell, cause, side)):
+            covered.update(found.box.cells())
+            yield found
 
 
 def _nearer(grid: Grid, left: list[Cell], unclear: Cell, side: int) -> list[Cell]:

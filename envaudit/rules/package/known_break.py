@@ -25,7 +25,7 @@ def known_break(case: Case) -> Outcomes:
     for row in case.matrices.breaks.among(_versions(case)):
         pairs.setdefault((row.importer, row.provider), []).append(row)
     for rows in pairs.values():
-        yield _hit(sorted(rows, key=lambda row: (not _is_certain(row, case), not _is_made(row, case))), case)
+        yield _hit(sorted(rows, key=lambda row: (bool(_doubt(row, case)), not _is_made(row, case))), case)
 
 
 def _versions(case: Case) -> Mapping[str, str]:
@@ -37,7 +37,8 @@ def _hit(rows: Sequence[Break], case: Case) -> Hit:
     """Of one pair, led by the first row."""
     row, packages = rows[0], _versions(case)
     importer, provider = row.importer, row.provider
-    certain, whole = _is_certain(row, case), "." not in row.imported_name
+    doubt = _doubt(row, case)
+    certain, whole = not doubt, "." not in row.imported_name
     named = f"{provider} {packages[provider]}"
     evidence = [
         case.present(case.named(importer), named),
@@ -45,10 +46,7 @@ def _hit(rows: Sequence[Break], case: Case) -> Hit:
         f"established on {row.date}: {row.established}",
     ]
     evidence += dict.fromkeys(f"`{each.statement}` fails too" for each in rows if each.statement != row.statement)
-    if not row.covers(packages[importer], packages[provider]):
-        evidence.append(f"{named} is newer than any that was tried")
-    elif not certain and row.established != READ_ONLY:
-        evidence.append("that was with the files on PyPI, and these come from elsewhere")
+    evidence += [doubt] if doubt else []
     moves = {name: version for name in (provider, importer) if (version := _way_out(row, name, case))}
     wanted = {
         name: f"{name}{'>=' if numbers(to) > numbers(packages[name]) else '<='}{to}" for name, to in moves.items()
@@ -78,13 +76,21 @@ def _way_out(row: Break, moved: str, case: Case) -> str | None:
     return case.matrices.breaks.way_out(row, moved, _versions(case))
 
 
-def _is_certain(row: Break, case: Case) -> bool:
-    """A checkout, or a build of conda's or the system's, may be patched or compiled anew under the same version."""
+def _doubt(row: Break, case: Case) -> str | None:
+    """Why the import may work here all the same."""
+    versions, imports = _versions(case), case.env.imports
     copies = filter(None, map(case.env.distribution, (row.importer, row.provider)))
-    if row.established == READ_ONLY or any(each.editable or each.installer in ("conda", "system") for each in copies):
-        return False
-    versions = _versions(case)
-    return row.covers(versions[row.importer], versions[row.provider])
+    if not row.covers(versions[row.importer], versions[row.provider]):
+        return f"this {row.provider} is newer than any that was tried"
+    if row.established == READ_ONLY:
+        return "the error is expected from the code, and has not been seen"
+    if any(each.editable or each.installer in ("conda", "system") for each in copies):
+        return "that was with the files on PyPI, and these may be patched or compiled anew"
+    if "'pkg_resources'" in row.error:
+        return "Linux distributions also install pkg_resources apart from setuptools"
+    if case.workload.prepares_imports or (imports and any(each.prepared for each in imports.made)):
+        return "the job changes modules, variables or the search path, which may get round it"
+    return None
 
 
 def _places(row: Break, case: Case) -> list[Location]:
