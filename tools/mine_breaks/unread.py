@@ -29,7 +29,7 @@ def unread_breaks(grid: Grid, covered: set[Cell]) -> Iterator[Found]:
                 left = _nearer(grid, left, cell, side)
     for cell in grid.tried(whole):  # failures that were met on the way to others
         side = 1 if cell[1] > grid.own[cell[0]] else -1
-        cause = cell not in covered and cell[1] != grid.own[cell[0]] and _cause(grid, cell)
+        cause = None if cell in covered or cell[1] == grid.own[cell[0]] else _cause(grid, cell)
         if cause and (found := _grown(grid, cell, cause, side)):
             covered.update(found.box.cells())
             yield found
