@@ -1,7 +1,7 @@
 """What the rules about imports and loading make of an error's shape, alone or with the environment it came from."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from envaudit.knowledge import Knowledge
 from envaudit.knowledge.breaks import Break
@@ -101,7 +101,7 @@ def mined_break(shape: ErrorShape, knowledge: Knowledge, case: Case | None) -> D
     if not rows or shape.place or (shape.by_job and shape.kind != "other"):
         return None
     pairs = [f"{row.importer}{row.importer_versions} with {row.provider}{row.provider_versions}" for row in rows]
-    importers, providers = (" or ".join(dict.fromkeys(each)) for each in zip(*map(_pair, rows), strict=True))
+    importers, providers = _either(row.importer for row in rows), _either(row.provider for row in rows)
     diagnosis = Diagnosis(
         f"Some releases of {importers} cannot be imported beside some of {providers}",
         f"Move one of the two out of that range. {_FIX}",
@@ -117,6 +117,11 @@ def mined_break(shape: ErrorShape, knowledge: Knowledge, case: Case | None) -> D
     if unknown:
         return diagnosis._replace(status="undecided", evidence=[f"needs the version of {unknown[0]}"])
     return diagnosis._replace(status="ruled-out", evidence=["no pair that is known to give this error is here"])
+
+
+def _either(names: Iterable[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return " or ".join(distinct) if len(distinct) <= 2 else "several packages"
 
 
 def _pair(row: Break) -> tuple[str, str]:
