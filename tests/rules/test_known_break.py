@@ -128,6 +128,12 @@ def test_the_same_failure_in_the_files_gives_one_finding():
     assert not judged(workload=importing("trl"), imports={"failures": [failure]})
 
 
+def test_a_version_that_may_be_of_the_copy_within_setuptools_is_not_judged():
+    rows = [ROW._replace(provider="typing-extensions", provider_versions=">=4.6.3,<=4.13.2")]
+    assert judged(rows, packages={"typing-extensions": "4.12.2"})
+    assert not judged(rows, packages={"typing-extensions": "4.12.2", "autocommand": "2.2.2", "jaraco-text": "3.12.1"})
+
+
 def test_what_was_beside_the_two_must_be_there():
     rows = [ROW._replace(beside=("torch", "peft"))]
     assert not judged(rows)

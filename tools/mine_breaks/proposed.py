@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from tools.mine_breaks.grid import Box, Cell, Found, Grid
+from tools.mine_breaks.packages import FROM_INSTALLS
 from tools.mine_breaks.reading import Ask, Readings, Source, is_of, required
 from tools.mine_breaks.trials import OutOfTime
 
@@ -106,9 +107,11 @@ class Proposals:
         turns_on_provider = any(grid.provider.modules[0] in when for when in conditions)
         triable = [index for index in grid.triable if index in limit.providers]
         far = _far_end(limit.importers, seed[0]), _far_end(triable, seed[1])
-        if not (ask.requirement or turns_on_provider) or (
-            len(triable) == len(limit.providers) and self._fails_as_read(far)
-        ):
+        if ask.requirement or turns_on_provider:
+            holds = len(triable) == len(limit.providers) and self._fails_as_read(far)
+        else:  # a lazy module may put a stand-in for the name where torch is too old
+            holds = grid.provider.name not in FROM_INSTALLS or not grid.works(far)
+        if holds:
             return Found(grid.without_working(limit, seed), seed, read=True)
         return Found(grid.grow(seed, limit, self._fails_as_read), seed, read=True)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
 
 from tools.mine_breaks.grid import Cell, Grid
 from tools.mine_breaks.packages import Package
@@ -11,7 +10,7 @@ from tools.mine_breaks.proposed import Proposals
 from tools.mine_breaks.reading import Readings, is_of
 from tools.mine_breaks.releases import Shelf
 from tools.mine_breaks.table import Row, row_of
-from tools.mine_breaks.trials import OutOfTime, Trials
+from tools.mine_breaks.trials import Trials
 from tools.mine_breaks.unread import unread_breaks
 
 
@@ -49,10 +48,9 @@ def mine(
             if statement in importer.statements[:2] and proposals.are_related:
                 asking.append(grid)
     for grid in () if proposed_only else asking:
-        with suppress(OutOfTime):
-            for each in unread_breaks(grid, cells(grid)):
-                say(f"`{grid.statement}` and {grid.provider.name}: one more by imports alone")
-                yield row_of(grid, each)
+        for each in unread_breaks(grid, cells(grid)):
+            say(f"`{grid.statement}` and {grid.provider.name}: one more by imports alone")
+            yield row_of(grid, each)
 
 
 def _read(

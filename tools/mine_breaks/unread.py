@@ -4,35 +4,43 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from tools.mine_breaks.grid import Box, Cell, Found, Grid
+from tools.mine_breaks.trials import OutOfTime
 
 _UNCLEAR_TRIES = 3
 """After this many failures that are another package's, a side of the grid is given up."""
 
 
 def unread_breaks(grid: Grid, covered: set[Cell]) -> Iterator[Found]:
-    """Tries the pairs that lie furthest apart in time outside `covered`, until those work. It adds to `covered`."""
+    """Outside `covered`, which it adds to. Past the deadline, those that the kept trials establish."""
     whole = Box(range(len(grid.importers)), range(len(grid.providers)))
     for side in (1, -1):  # the provider newer than the importer was made for, then older
-        unclear: set[Cell] = set()
-        left = [cell for cell in whole.cells() if cell[1] in grid.triable and (cell[1] - grid.own[cell[0]]) * side > 0]
-        while (left := [cell for cell in left if cell not in covered]) and len(unclear) < _UNCLEAR_TRIES:
-            cell = max(left, key=lambda each: (each[1] * side, -each[0] * side))
-            if grid.works(cell):
-                left = [each for each in left if (cell[0] - each[0]) * side > 0]
-            elif (cause := _cause(grid, cell)) and (found := _grown(grid, cell, cause, side)):
-                covered.update(found.box.cells())
-                yield found
-            else:
-                unclear.add(cell)
-                left = _nearer(grid, left, cell, side)
-    for cell in grid.tried(whole):  # failures that were met on the way to others
-        side = 1 if cell[1] > grid.own[cell[0]] else -1
-        cause = None if cell in covered or cell[1] == grid.own[cell[0]] else _cause(grid, cell)
-        if cause and (found := _grown(grid, cell, cause, side)):
+        cells = [cell for cell in whole.cells() if cell[1] in grid.triable and (cell[1] - grid.own[cell[0]]) * side > 0]
+        with suppress(OutOfTime):
+            yield from _furthest_apart(grid, cells, covered, side)
+        tried = grid.tried(whole)
+        for cell in (each for each in cells if each in tried and each not in covered):  # met on the way to others
+            with suppress(OutOfTime):
+                if found := _grown(grid, cell, side):
+                    covered.update(found.box.cells())
+                    yield found
+
+
+def _furthest_apart(grid: Grid, left: list[Cell], covered: set[Cell], side: int) -> Iterator[Found]:
+    """Tries the pairs that lie furthest apart in time, until those work."""
+    unclear = 0
+    while (left := [cell for cell in left if cell not in covered]) and unclear < _UNCLEAR_TRIES:
+        cell = max(left, key=lambda each: (each[1] * side, -each[0] * side))
+        if grid.works(cell):
+            left = [each for each in left if (cell[0] - each[0]) * side > 0]
+        elif found := _grown(grid, cell, side):
             covered.update(found.box.cells())
             yield found
+        else:
+            unclear += 1
+            left = _nearer(grid, left, cell, side)
 
 
 def _nearer(grid: Grid, left: list[Cell], unclear: Cell, side: int) -> list[Cell]:
@@ -44,9 +52,11 @@ def _nearer(grid: Grid, left: list[Cell], unclear: Cell, side: int) -> list[Cell
     return [each for each in left if each[axis] in kept]
 
 
-def _grown(grid: Grid, seed: Cell, cause: str, side: int) -> Found | None:
-    """None where it fails beside the provider that it was made for too, as the provider is then not the cause."""
+def _grown(grid: Grid, seed: Cell, side: int) -> Found | None:
+    """None where the failure is not the pair's, as when it is the same with the provider that it was made for."""
     own = grid.own[seed[0]]
+    if not (cause := _cause(grid, seed)):
+        return None
     if not any(grid.works((seed[0], each)) for each in sorted(grid.triable, key=lambda each: abs(each - own))[:2]):
         return None
     providers = range(own + 1, len(grid.providers)) if side > 0 else range(own)

@@ -9,6 +9,9 @@ from envaudit.rules.case import Case
 from envaudit.rules.common.diagnoses import mined_break
 from envaudit.rules.rule import Hit, Outcomes, rule
 
+_SIGNS_OF_SETUPTOOLS_COPIES = ("autocommand", "jaraco-text")
+_COPIED_INTO_SETUPTOOLS = ("packaging", "typing-extensions")
+
 
 @rule(
     "package/known-break",
@@ -29,8 +32,13 @@ def known_break(case: Case) -> Outcomes:
 
 
 def _versions(case: Case) -> Mapping[str, str]:
-    torch = case.env.torch.version
-    return {**case.env.packages, "torch": torch} if torch else case.env.packages
+    """A list made inside a process, as wandb's is, may give the copies within setuptools for the installed ones."""
+    versions = dict(case.env.packages)
+    if case.env.torch.version:
+        versions["torch"] = case.env.torch.version
+    if all(name in versions for name in _SIGNS_OF_SETUPTOOLS_COPIES):
+        return {name: version for name, version in versions.items() if name not in _COPIED_INTO_SETUPTOOLS}
+    return versions
 
 
 def _hit(rows: Sequence[Break], case: Case) -> Hit:
