@@ -97,8 +97,15 @@ def test_transformers_that_disables_torch_fails_only_a_job_with_a_model(severity
 
 @pytest.mark.parametrize(("module", "expected"), [("torch.utils.tensorboard", "error"), ("tensorboard", "warning")])
 def test_tensorboard_itself_imports_beside_numpy_2(severity, module, expected):
-    packages = {"tensorboard": "2.16.2", "numpy": "2.0.2"}
+    packages = {"tensorboard": "2.10.1", "numpy": "2.0.2"}
     assert severity("numpy/old-tensorboard", packages, f"import {module}", packages_complete=True) == expected
+
+
+@pytest.mark.parametrize(("call", "expected"), [("add_scalar", "note"), ("add_hparams", "error")])
+def test_a_later_tensorboard_fails_only_in_add_hparams(severity, call, expected):
+    code = f"from torch.utils.tensorboard import SummaryWriter\nSummaryWriter().{call}(a, b)"
+    packages = {"tensorboard": "2.16.2", "numpy": "2.0.2"}
+    assert severity("numpy/old-tensorboard", packages, code, packages_complete=True) == expected
 
 
 def test_an_entry_and_a_failure_that_was_read_are_one_finding():
