@@ -86,7 +86,8 @@ def test_the_newest_releases_get_no_alarm_from_matrices_that_lack_them(before, c
     knowledge = before(NEWEST[-count])
     for installed in environments:
         for env in (installed, replace(installed, distributions=())):
-            report = api.check(env, uses=USES, knowledge=knowledge, **HOST)
+            uses = [each for each in USES if each != "torchvision"]  # which is not installed
+            report = api.check(env, uses=uses, knowledge=knowledge, **HOST)
             assert (alarms(report), report.verdict) == ([], "unknown"), env.torch.version
             assert "gpu/no-kernels" in undecided(report)
 

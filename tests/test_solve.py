@@ -296,7 +296,7 @@ def with_condas(version, cuda, build, channel, **options):
 
 
 def test_a_warning_that_nothing_mends_does_not_keep_another_from_being_mended():
-    found = plan(with_condas("2.5.1", "12.4", "cuda124_0", "conda-forge", gpu="B200"))
+    found = plan(with_condas("2.5.1", "12.4", "cuda124_0", "conda-forge", gpu="B200"), keep=["numpy", "numba"])
     assert (found.steps[0].install, found.remaining) == (("torch==2.8.0",), ("numpy/too-new-for-numba",))
 
 

@@ -21,7 +21,21 @@ def weigh_by_imports(hits: Sequence[tuple[Rule, Hit]], case: Case) -> list[tuple
         weighed = [hit._replace(predicts=rule.symptoms) if hit.predicts is None else hit for rule, hit in hits]
         weighed = reduce(_joined, seen, weighed)
     weighed = [_by_reach(hit, imports, case) if hit.stops else hit for hit in weighed]
+    for index, hit in enumerate(weighed):
+        for at, other in enumerate(weighed) if hit.fallback and hit.stops and not hit.cause else ():
+            if _says_the_same(other, hit):
+                weighed[at] = other._replace(cause=other.cause or f"load:{hit.package}")
+                weighed[index] = hit._replace(cause=weighed[at].cause)
+                break
     return [(rule, hit) for (rule, _), hit in zip(hits, weighed, strict=True)]
+
+
+def _says_the_same(hit: Hit, fallback: Hit) -> bool:
+    """Does it predict the error that a hit with no explanation of its own predicts, of the same package?"""
+    if hit.fallback or "note" in (hit.severity, fallback.severity) or fallback.package not in (hit.package, *hit.stops):
+        return False
+    texts = [each.text for each in fallback.predicts or ()][:1]
+    return any(SafePattern(each.regex).search(text) for each in hit.predicts or () for text in texts)
 
 
 def _by_reach(hit: Hit, imports: Imports, case: Case) -> Hit:

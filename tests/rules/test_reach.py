@@ -98,7 +98,7 @@ def test_transformers_that_disables_torch_fails_only_a_job_with_a_model(severity
 @pytest.mark.parametrize(("module", "expected"), [("torch.utils.tensorboard", "error"), ("tensorboard", "warning")])
 def test_tensorboard_itself_imports_beside_numpy_2(severity, module, expected):
     packages = {"tensorboard": "2.10.1", "numpy": "2.0.2"}
-    assert severity("numpy/old-tensorboard", packages, f"import {module}", packages_complete=True) == expected
+    assert severity("numpy/tensorboard-bool8", packages, f"import {module}", packages_complete=True) == expected
 
 
 @pytest.mark.parametrize(("call", "expected"), [("add_scalar", "note"), ("add_hparams", "error")])

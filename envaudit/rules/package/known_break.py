@@ -71,6 +71,7 @@ def _hit(rows: Sequence[Break], case: Case) -> Hit:
         features=[importer] if whole else [],
         certain=certain,
         cause=f"load:{importer}" if seen else None,
+        fallback=True,
         package=importer,
         remedy=f"Install {', or '.join(wanted.values())}." if wanted else None,
         repairs=repairs[:1],
