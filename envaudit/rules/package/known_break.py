@@ -112,6 +112,5 @@ def _names(row: Break, case: Case) -> list[str]:
 
 
 def _is_made(row: Break, case: Case) -> bool:
-    """Is the job certain to make the import that fails?"""
-    reached = case.uses(row.importer) or bool(case.env.imports and row.importer in case.env.imports.reached)
-    return bool(_names(row, case)) or (reached and "." not in row.imported_name)
+    """Is the job itself certain to make the import that fails? The audit weighs what it reaches through others."""
+    return bool(_names(row, case)) or (case.uses(row.importer) and "." not in row.imported_name)
