@@ -403,6 +403,7 @@ def knowledge():
     return api.load_knowledge()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", WORKING)
 def test_no_error(case, tmp_path, knowledge):
     install = Venv(tmp_path, *WORKING[case])

@@ -20,12 +20,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-import tomli
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.tags import Tag
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from envaudit.encoding import load_toml
 from envaudit.knowledge.data import read_rows
 from envaudit.knowledge.packages import FOLLOWERS, comes_with_torch
 from envaudit.knowledge.releases import AS_BEFORE, SEPARATOR
@@ -69,7 +69,7 @@ def resolve(day: str, folder: Path) -> list[dict[str, Any]]:
     options = ["--universal", "--python-version", f"3.{max(int(day[:4]) - 2016, 8)}", "--only-binary", ":all:"]
     options += ["--exclude-newer", f"{day}T00:00:00Z", "--excludes", str(folder / "excluded.txt")]
     lock = _run("uv", "pip", "compile", folder / "stack.in", *options, "--format", "pylock.toml")
-    return [each for each in tomli.loads(lock)["packages"] if _is_wanted(each)]
+    return [each for each in load_toml(lock)["packages"] if _is_wanted(each)]
 
 
 def _is_wanted(locked: dict[str, Any]) -> bool:
