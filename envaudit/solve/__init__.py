@@ -126,7 +126,7 @@ def _remedies(findings: Sequence[Finding]) -> str:
 def _no_means(finding: Finding) -> str:
     if is_of_packages(finding):
         return "No release that the other packages allow is known to repair"
-    return "No other torch or driver mends"
+    return "No other torch or driver repairs"
 
 
 def _nearest_miss(search: Search) -> str | None:
