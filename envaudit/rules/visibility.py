@@ -67,7 +67,7 @@ def visible_gpus(env: Environment, table: GpuTable) -> VisibleGpus:
         return VisibleGpus(left, devices=count)
     if count is None:
         return VisibleGpus(left, devices=len(left))
-    return _of_choices(gpus, [left] * count, is_counted=True)
+    return _of_choices(gpus, [left] * min(count, len(left)), is_counted=True)._replace(devices=count)
 
 
 def _choices(env: Environment, named: Sequence[int | str], table: GpuTable) -> list[frozenset[int]]:

@@ -80,7 +80,7 @@ def test_what_skopeo_writes(scratch, copy):
         check(*source)["environment"] for source in (["--image", scratch / "copy"], ["--root", builder.root])
     )
     assert copied["python"] == unpacked["python"]
-    assert api.collect(image=f"{builder.layout}:base").python.version == copied["python"]["version"]
+    assert api.collect(image=f"{builder.layout}:base").host.glibc == copied["host"]["glibc"]
     assert copied["host"]["glibc"] == unpacked["host"]["glibc"] is not None
 
 
