@@ -4,6 +4,7 @@ import pytest
 
 from envaudit.machine.software.system import cuda_variables
 from envaudit.model.secrets import public_part, without_credentials, without_secrets
+from tests.support import run
 
 SECRET = "Hunter2Hunter2"
 PRINTED = [
@@ -140,3 +141,12 @@ def test_variables_are_told_apart_by_whole_words():
         "NVCC_APPEND_FLAGS": "-DPASSWORD=x",
     }
     assert cuda_variables({**kept, **dropped}) == kept
+
+
+@pytest.mark.parametrize(
+    "address",
+    ["https%3A%2F%2Fbob%3Aplainword%40host.example%2Fx", "https:%2f%2fhost.example%2fplainword%2fsimple"],
+)
+def test_a_percent_encoded_address_is_masked(address):
+    done = run("explain", f"RuntimeError: cannot fetch {address} today", "--format", "json")
+    assert "plainword" not in done.stdout and "*** today" in done.stdout

@@ -17,6 +17,7 @@ _SECRET_NAME = (
 _VALUE = r"""(?:(?<=')[^'\n]+(?=')|(?<=")[^"\n]+(?=")|[^\s&'"]+)"""
 _KNOWN_FORMS = (
     r"(?<=://)[^/\s]*(?=@)",
+    r"""(?i)(?P<kept>(?:%3A|:)%2F%2F)[^\s'"<>`]+""",  # a percent-encoded address, whose parts cannot be told apart
     # user:password@host
     r"(?P<kept>(?<![\w/:.-])[\w.-]{1,100}:)[^\s:@/]{1,200}(?=@[\w-]+(?:\.[A-Za-z]|(?:\.[0-9]+){3}|:[0-9]{2,5}\b))",
     r"""(?i)(?P<kept>\b(?:authorization|cookie)\\?['"]?\s?[=:]\s?b?\\?['"]?)[^'"\n]+""",
